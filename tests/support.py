@@ -1,0 +1,106 @@
+"""Real environments and the real command line, for tests."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from uv import find_uv_bin
+
+from tfdoctor.collect.target import interpreter_in
+
+ROOT = Path(__file__).parent.parent
+CACHE = Path(os.environ.get("TFDOCTOR_TEST_CACHE") or Path(tempfile.gettempdir(), "tfdoctor-tests"))
+OWN_PYTHON = "{}.{}".format(*sys.version_info)
+NEWEST = "tensorflow==2.22.0"
+_NOT_INHERITED = ("PYTHON", "TF_", "KERAS_", "VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_STEP_SUMMARY", "PIP_FIND_LINKS")
+
+
+def need(condition, reason):
+    """Skip without a rig or another Python, except where CI has promised them all."""
+    if not condition:
+        (pytest.fail if os.environ.get("TFDOCTOR_TEST_NO_SKIPS") else pytest.skip)(f"needs {reason}")
+    return condition
+
+
+def variables(**extra):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    return {**inherited, "UV_PYTHON_DOWNLOADS": "never", **{name: str(value) for name, value in extra.items()}}
+
+
+def uv(*arguments):
+    done = subprocess.run([find_uv_bin(), *map(str, arguments)], env=variables(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def base_python(version):
+    if version == OWN_PYTHON:
+        return sys._base_executable
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*pyenv.glob(f"versions/{version}.*/bin/python"), *CACHE.glob(f"python{version}/bin/python")]
+    if found:
+        return str(found[0])
+    search = [find_uv_bin(), "python", "find", "--system", "--no-project", version]
+    path = subprocess.run(search, env=variables(), capture_output=True, text=True).stdout.strip()
+    return need(path, f"Python {version}")
+
+
+def make_environment(prefix, *requirements, python=OWN_PYTHON, seed=False):
+    """A throw-away environment. Its files are hard links into uv's cache: replace them, never edit them."""
+    uv("venv", "-q", *(["--seed"] if seed else []), "--python", base_python(python), prefix)
+    interpreter = interpreter_in(Path(prefix))
+    if requirements:
+        uv("pip", "install", "-q", "--python", interpreter, *requirements)
+    return interpreter
+
+
+def shared_environment(*requirements, python=OWN_PYTHON):
+    """An environment that is built once and that no test may change."""
+    prefix = CACHE / hashlib.sha256(repr((python, requirements)).encode()).hexdigest()[:12]
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / "ready").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            make_environment(prefix, "--compile-bytecode", *requirements, python=python)
+            (prefix / "ready").touch()
+    return interpreter_in(prefix)
+
+
+def keras3_python():
+    return shared_environment(NEWEST)
+
+
+def keras2_python():
+    return shared_environment("tensorflow-cpu==2.15.1", python="3.11")
+
+
+def tfdoctor(*arguments, cwd=None, env=None, **options):
+    """Run the command line as a user would, from outside the checkout."""
+    done = subprocess.run(
+        [sys.executable, "-m", "tfdoctor", *map(str, arguments)],
+        cwd=cwd or tempfile.gettempdir(),
+        env=variables(**(env or {})),
+        capture_output=True,
+        **{"encoding": "utf-8", "errors": "replace", **options},
+    )
+    assert "internal error" not in str(done.stderr), done.stderr
+    return done
+
+
+def report(*arguments, **options):
+    done = tfdoctor(*arguments, "--format", "json", **options)
+    assert done.stdout, done.stderr
+    document = json.loads(done.stdout)
+    assert document["exit_status"] == done.returncode
+    return document
+
+
+def roots(document):
+    return [f for f in document["findings"] if f["severity"] != "info" and not f["caused_by"] and not f["ignored"]]

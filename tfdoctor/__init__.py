@@ -1,0 +1,3 @@
+"""Diagnose a TensorFlow environment or a log."""
+
+__version__ = "0.1.0"

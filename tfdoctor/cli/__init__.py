@@ -1,0 +1,64 @@
+"""The command line. Each command is the `command` of its own module, imported only when it is used."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from tfdoctor import __version__
+from tfdoctor.errors import DoctorError, suggest
+
+COMMANDS = ("check", "fix", "undo", "explain", "run", "rule", "model", "configure", "report", "diff")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}.{suggest(cmd_name, COMMANDS)}")
+        command: click.Command = importlib.import_module(f"tfdoctor.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from tfdoctor.report.escape import visible
+
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("tfdoctor: interrupted", err=True)
+            sys.exit(130)
+        except Exception as error:
+            if os.environ.get("TFDOCTOR_DEBUG"):
+                raise
+            expected = isinstance(error, (DoctorError, OSError))
+            message = str(error) if expected else f"internal error: {error!r}. TFDOCTOR_DEBUG=1 shows where."
+            click.echo("tfdoctor: " + "\n".join(map(visible, message.split("\n"))), err=True)
+            sys.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tfdoctor")
+def _tfdoctor() -> None:
+    """Diagnose a TensorFlow environment, cure it, and take the cure back.
+
+    \b
+    Examples:
+      tfdoctor check                 will this environment train?
+      tfdoctor fix --apply           cure it, proven by a training step
+      tfdoctor undo                  take the cure back
+      tfdoctor explain error.log     find the root cause in a log
+
+    Exit status: 0 no error found, 1 an error found, 2 could not decide.
+    """
+
+
+def main() -> None:
+    _tfdoctor(prog_name="tfdoctor", windows_expand_args=False)

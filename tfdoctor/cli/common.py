@@ -1,0 +1,42 @@
+"""Options and output that several commands share."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from tfdoctor.finding import Diagnosis
+from tfdoctor.report import FORMATS
+
+python_option = click.option(
+    "--python", metavar="PATH", help="The interpreter or environment folder to examine. Default: the active one."
+)
+format_option = click.option(
+    "--format", "output_format", type=click.Choice(FORMATS), default="text", help="The output format."
+)
+verbose_option = click.option("-v", "--verbose", is_flag=True, help="Show all evidence and tables.")
+strict_option = click.option("--strict/--no-strict", default=None, help="Exit 1 on a warning too.")
+ignore_option = click.option(
+    "--ignore", metavar="ID", multiple=True, help="A rule or finding id that must not affect the exit status."
+)
+
+
+def finish(diagnosis: Diagnosis, output_format: str, verbose: bool = False) -> NoReturn:
+    """Print the diagnosis and exit with its status, which no format alters."""
+    if output_format == "text":
+        from tfdoctor.report import terminal
+
+        terminal.show(diagnosis, sys.stdout, verbose)
+    else:
+        click.echo(_render(diagnosis, output_format).encode())
+    if output_format == "github" and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(_render(diagnosis, "markdown") + "\n")
+    sys.exit(diagnosis.exit_status)
+
+
+def _render(diagnosis: Diagnosis, output_format: str) -> str:
+    text: str = importlib.import_module(f"tfdoctor.report.{output_format}").render(diagnosis)
+    return text

@@ -1,0 +1,140 @@
+"""Run a probe in the target interpreter, and survive whatever it does."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfdoctor.errors import DoctorError
+from tfdoctor.snapshot.stage import Stage
+
+LAUNCHER = Path(__file__).parent.parent / "probe" / "launch.py"
+DEFAULT_TIMEOUT = 300.0
+_STDERR_KEPT = 16_000
+_STDERR_LIMIT = 200 << 20
+
+Progress = Callable[[str], None]
+
+
+def keras_settings_file() -> Path:
+    return Path(os.environ.get("KERAS_HOME") or os.path.expanduser("~/.keras"), "keras.json")
+
+
+class Child:
+    """A probe, started at once and running until `wait`. Use it as a context manager.
+
+    `variables` overrides the user's environment; None removes a variable.
+    """
+
+    def __init__(
+        self,
+        python: str,
+        probe: str,
+        request: Mapping[str, Any] | None = None,
+        *,
+        variables: Mapping[str, str | None] | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+        keras_settings: bool = True,
+    ) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="tfdoctor-", ignore_cleanup_errors=True)
+        self.folder = Path(self._scratch.name)
+        self._events, self._stderr = self.folder / "events", self.folder / "stderr"
+        self._events.touch()
+        (self.folder / "request").write_text(json.dumps({**(request or {}), "scratch": str(self.folder)}))
+        # Keras writes its settings file when imported, so it gets a copy.
+        if keras_settings:
+            with contextlib.suppress(OSError):
+                shutil.copyfile(keras_settings_file(), self.folder / "keras.json")
+        own = dict.fromkeys(("KERAS_HOME", "TMPDIR", "TEMP", "TMP", "MPLCONFIGDIR"), str(self.folder))
+        merged = {**os.environ, **own, "TF_FORCE_GPU_ALLOW_GROWTH": "true", **(variables or {})}
+        self._timeout, self._deadline = timeout, time.monotonic() + timeout
+        self.timed_out = False
+        try:
+            with self._stderr.open("wb") as stderr:
+                self.process = subprocess.Popen(
+                    [python, "-B", str(LAUNCHER), probe, str(self.folder / "request"), str(self._events)],
+                    env={name: value for name, value in merged.items() if value is not None},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=stderr,
+                )
+        except OSError as error:
+            self._scratch.cleanup()
+            raise DoctorError(f"{python} cannot be run as a Python interpreter: {error.strerror}") from None
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        self._scratch.cleanup()
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            import psutil
+
+            # A venv's python.exe and a wrapper script both run the real interpreter as their child.
+            with contextlib.suppress(psutil.Error, OSError):
+                for descendant in psutil.Process(self.process.pid).children(recursive=True):
+                    descendant.kill()
+            self.process.kill()
+            self.process.wait()
+
+    def wait(self, progress: Progress | None = None) -> tuple[Stage, ...]:
+        """Every stage that started. `progress` is told the running stage's name many times a second."""
+        while self.process.poll() is None:
+            if time.monotonic() > self._deadline or self._stderr.stat().st_size > _STDERR_LIMIT:
+                self.timed_out = True
+                self.kill()
+            elif progress and (started := [event["start"] for event in self.events() if "start" in event]):
+                progress(started[-1])
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(0.02 if sys.platform != "win32" else 0.1)
+        return self._stages()
+
+    def events(self) -> list[dict[str, Any]]:
+        # The last piece is empty, or an event still being written.
+        return [json.loads(line) for line in self._events.read_bytes().split(b"\n")[:-1]]
+
+    def results(self) -> dict[str, Any]:
+        """What each finished stage returned."""
+        return {event["end"]: event["result"] for event in self.events() if "result" in event}
+
+    def stderr(self) -> str:
+        """The start and the end of standard error."""
+        with self._stderr.open("rb") as file:
+            head = file.read(_STDERR_KEPT)
+            file.seek(max(file.tell(), self._stderr.stat().st_size - _STDERR_KEPT))
+            return (head + file.read(_STDERR_KEPT)).decode(errors="replace")
+
+    def _stages(self) -> tuple[Stage, ...]:
+        events = self.events()
+        ends = {event["end"]: event for event in events if "end" in event}
+        stages = []
+        for name in [event["start"] for event in events if "start" in event] or ["start"]:
+            end = ends.get(name)
+            if end is None:
+                stages.append(self._cut_short(name))
+            elif "errors" in end:
+                errors, files = tuple(end["errors"]), tuple(end["files"])
+                stages.append(Stage(name, "failed", end["seconds"], errors, files, stderr=self.stderr()))
+            else:
+                stages.append(Stage(name, "passed", end["seconds"]))
+        return tuple(stages)
+
+    def _cut_short(self, name: str) -> Stage:
+        stderr = self.stderr()
+        if self.timed_out:
+            return Stage(name, "hung", self._timeout, stderr=stderr)
+        # faulthandler lists the frames innermost first.
+        trace = re.findall(r'File "([^"<]+)", line \d+ in', stderr.rpartition("(most recent call first)")[2])
+        files = tuple(file for file in dict.fromkeys(trace) if not file.startswith(str(LAUNCHER.parent)))
+        return Stage(name, "crashed", files=files, exit_status=self.process.returncode, stderr=stderr)

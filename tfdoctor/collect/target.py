@@ -1,0 +1,59 @@
+"""Choose the interpreter to examine."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from tfdoctor.errors import DoctorError
+
+_INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
+
+
+def find_python(given: str | None) -> str:
+    """An absolute path with its links kept: following them would leave the virtual environment."""
+    if given is not None:
+        return _named(given)
+    conda = os.environ.get("CONDA_PREFIX")
+    for prefix in (os.environ.get("VIRTUAL_ENV"), None if conda and is_conda_base(conda) else conda, ".venv"):
+        if prefix and not _is_tool_environment(Path(prefix)) and (python := interpreter_in(Path(prefix))):
+            return python
+    if not _is_tool_environment(Path(sys.prefix)):
+        return sys.executable
+    for folder in os.get_exec_path():
+        python = shutil.which("python", path=folder) or shutil.which("python3", path=folder)
+        if python and not _is_tool_environment(Path(folder).parent):
+            return os.path.abspath(python)
+    raise DoctorError("No Python environment is active and none is on PATH. Name one with --python PATH.")
+
+
+def interpreter_in(prefix: Path) -> str | None:
+    return next((os.path.abspath(prefix / name) for name in _INTERPRETERS if os.path.lexists(prefix / name)), None)
+
+
+def is_conda_base(prefix: str) -> bool:
+    return os.path.isdir(os.path.join(prefix, "conda-meta")) and (
+        os.path.isdir(os.path.join(prefix, "condabin")) or prefix == os.environ.get("MAMBA_ROOT_PREFIX")
+    )
+
+
+def _named(given: str) -> str:
+    path = Path(os.path.expanduser(given))
+    if given and path.is_dir():
+        if python := interpreter_in(path):
+            return python
+        if not os.access(path, os.R_OK | os.X_OK):
+            raise DoctorError(f"{given} cannot be read: permission denied.")
+        raise DoctorError(f"{given} is not a Python environment: it has no bin/python or Scripts\\python.exe.")
+    if path.is_symlink() and not path.exists():
+        raise DoctorError(f"{given} links to {os.path.realpath(path)}, which is gone. Create the environment again.")
+    if found := (str(path) if path.is_file() else shutil.which(given)):
+        return os.path.abspath(found)
+    raise DoctorError(f"--python {given}: there is no such interpreter or folder.")
+
+
+def _is_tool_environment(prefix: Path) -> bool:
+    """pipx and `uv tool` leave a receipt; uvx and `pipx run` build theirs inside a cache."""
+    if (prefix / "pipx_metadata.json").exists() or (prefix / "uv-receipt.toml").exists():
+        return True
+    return any((parent / "CACHEDIR.TAG").exists() for parent in prefix.resolve().parents[:3])

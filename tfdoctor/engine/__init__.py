@@ -1,0 +1,1 @@
+"""Turn a snapshot or a log into a ranked Diagnosis."""

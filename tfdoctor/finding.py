@@ -1,0 +1,147 @@
+"""What tfdoctor concludes: findings, their remedies, and the diagnosis that holds them."""
+
+from collections.abc import Collection, Iterable
+from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Severity = Literal["error", "warning", "info"]
+Safety = Literal["safe", "unsafe", "manual"]
+Status = Literal["ok", "error", "warning", "skipped", "unknown"]
+
+GRAVITY: dict[Severity, int] = {"error": 0, "warning": 1, "info": 2}
+
+
+class Edit(Struct, frozen=True):
+    """A change to a file of the user's: new text for part of one line, or a new name."""
+
+    path: str
+    line: int = 0
+    old: str = ""
+    new: str = ""
+    rename_to: str = ""
+
+
+class Hook(Struct, frozen=True):
+    """What the environment's start-up hook does just before TensorFlow is imported."""
+
+    variables: dict[str, str] = {}
+    preload: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """What `repair` should bring about. Checks describe it; they never carry it out."""
+
+    require: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()
+    uninstall: tuple[str, ...] = ()
+    # Packages to take to their newest version as of a date, or as of today without one.
+    renew: tuple[str, ...] = ()
+    as_of: str = ""
+    # Packages whose declared requirements may be broken.
+    overrule: tuple[str, ...] = ()
+    bypass_cache: bool = False
+    delete: tuple[str, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    hook: Hook | None = None
+
+
+class Fix(Struct, frozen=True):
+    safety: Safety
+    summary: str
+    commands: tuple[str, ...] = ()
+    change: Change | None = None
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    summary: str
+    # Tells apart two findings of one rule: a package, a variable, a library.
+    subject: str = ""
+    detail: str = ""
+    evidence: tuple[str, ...] = ()
+    caused_by: str | None = None
+    # Smallest first; each is tried when the one before did not help.
+    fixes: tuple[Fix, ...] = ()
+    # The failed self-test stages that this accounts for. A decisive finding accounts for them alone.
+    explains: tuple[str, ...] = ()
+    decisive: bool = False
+    line: int | None = None
+    ignored: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.rule}:{self.subject}" if self.subject else self.rule
+
+    @property
+    def fix(self) -> Fix | None:
+        return self.fixes[0] if self.fixes else None
+
+    @property
+    def alarming(self) -> bool:
+        return self.severity != "info" and not self.ignored
+
+
+class Area(Struct, frozen=True):
+    """One line of the overview."""
+
+    name: str
+    status: Status
+    text: str
+
+
+class Table(Struct, frozen=True):
+    """Rows of text. With `bars`, one share from 0 to 1 a row, it is drawn as a bar chart."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    bars: tuple[float, ...] = ()
+    verbose_only: bool = False
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """The result of any command that reports findings."""
+
+    about: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    areas: tuple[Area, ...] = ()
+    tables: tuple[Table, ...] = ()
+    # Lines to paste into a shell; never wrapped.
+    script: tuple[str, ...] = ()
+    # What could not be decided, and why. Unknown never passes.
+    undecided: tuple[str, ...] = ()
+    conclusion: str = ""
+    # Further top-level JSON fields.
+    data: dict[str, Any] = {}
+    strict: bool = False
+
+    @property
+    def roots(self) -> tuple[Finding, ...]:
+        """The errors and warnings that no other finding explains."""
+        return tuple(finding for finding in self.findings if finding.alarming and not finding.caused_by)
+
+    def fails_on(self, finding: Finding) -> bool:
+        return finding.alarming and (self.strict or finding.severity == "error")
+
+    @property
+    def exit_status(self) -> int:
+        if any(self.fails_on(finding) for finding in self.findings):
+            return 1
+        return 2 if self.undecided else 0
+
+
+def ranked(findings: Iterable[Finding], ignore: Collection[str] = ()) -> tuple[Finding, ...]:
+    """One finding an id; root causes first, the gravest on top, otherwise in the order given.
+
+    Ignoring a rule or an id ignores the symptoms folded under it too.
+    """
+    unique: dict[str, Finding] = {}
+    for finding in findings:
+        unique.setdefault(finding.id, finding)
+    silenced = {found.id for found in unique.values() if found.ignored or found.id in ignore or found.rule in ignore}
+    marked = [replace(found, ignored=bool({found.id, found.caused_by} & silenced)) for found in unique.values()]
+    return tuple(sorted(marked, key=lambda found: (found.ignored, bool(found.caused_by), GRAVITY[found.severity])))

@@ -1,0 +1,42 @@
+"""Start a probe: `python launch.py PROBE REQUEST_FILE EVENTS_FILE`.
+
+This file alone also parses on Python 2, so that it can refuse it with an exit status of its own.
+"""
+
+import os
+import sys
+
+TOO_OLD = 86
+
+
+def main():
+    # type: () -> None
+    if tuple(sys.version_info) < (3, 6):
+        sys.stderr.write("Python %d.%d\n" % sys.version_info[:2])
+        sys.exit(TOO_OLD)
+    here = os.path.dirname(os.path.abspath(__file__))
+    # The working folder stays off the path: a user's tensorflow.py or random.py must never run.
+    hidden = (os.path.realpath(here), os.path.realpath(os.getcwd()))
+    user_path = [entry for entry in sys.path if os.path.realpath(entry) not in hidden or entry.endswith("-packages")]
+    # The probe's own imports come from the standard library, whatever PYTHONPATH puts before it.
+    foreign = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    sys.path[:] = sorted(user_path, key=lambda entry: entry in foreign)
+
+    import importlib
+
+    package = type(sys)("_tfdoctor_probe")
+    package.__path__ = [here]
+    sys.modules[package.__name__] = package
+    name, request_file, events_file = sys.argv[1:]
+    del sys.argv[1:]
+    channel = importlib.import_module("_tfdoctor_probe.channel").Channel(request_file, events_file)
+    probe = importlib.import_module("_tfdoctor_probe." + name)
+    sys.path[:] = user_path
+    probe.main(channel)
+    sys.stderr.flush()
+    # TensorFlow's teardown takes most of a second and proves nothing.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+"""A Diagnosis in each output format."""
+
+FORMATS = ("text", "json", "markdown", "github", "junit")

@@ -1,0 +1,35 @@
+import json
+from typing import Any
+
+from tfdoctor.finding import Diagnosis, Finding
+
+SCHEMA_VERSION = 1
+
+
+def render(diagnosis: Diagnosis) -> str:
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "exit_status": diagnosis.exit_status,
+        "findings": [_finding(finding) for finding in diagnosis.findings],
+        "areas": [{"name": area.name, "status": area.status, "text": area.text} for area in diagnosis.areas],
+        "undecided": diagnosis.undecided,
+        "conclusion": diagnosis.conclusion,
+        **diagnosis.data,
+    }
+    return json.dumps(document, indent=2)
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    fix = finding.fix
+    return {
+        "id": finding.id,
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "summary": finding.summary,
+        "detail": finding.detail,
+        "evidence": finding.evidence,
+        "caused_by": finding.caused_by,
+        "line": finding.line,
+        "ignored": finding.ignored,
+        "fix": fix and {"safety": fix.safety, "summary": fix.summary, "commands": fix.commands},
+    }

@@ -1,0 +1,5 @@
+"""Faults that `tfdoctor model` finds."""
+
+from tfdoctor.rules.rule import Rule
+
+RULES: tuple[Rule, ...] = ()

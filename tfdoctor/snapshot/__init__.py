@@ -1,0 +1,1 @@
+"""Frozen records of everything that was collected."""
