@@ -15,12 +15,15 @@ def main():
         sys.stderr.write("Python %d.%d\n" % sys.version_info[:2])
         sys.exit(TOO_OLD)
     here = os.path.dirname(os.path.abspath(__file__))
-    # The working folder stays off the path: a user's tensorflow.py or random.py must never run.
-    hidden = (os.path.realpath(here), os.path.realpath(os.getcwd()))
-    user_path = [entry for entry in sys.path if os.path.realpath(entry) not in hidden or entry.endswith("-packages")]
-    # The probe's own imports come from the standard library, whatever PYTHONPATH puts before it.
     foreign = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    # PYTHONPATH may not bring the working folder onto the path: a user's tensorflow.py or random.py must never run.
+    hidden = [os.path.realpath(here)]
+    if os.environ.get("PYTHONPATH") and not os.getcwd().endswith("-packages"):
+        hidden.append(os.path.realpath(os.getcwd()))
+    user_path = [entry for entry in sys.path if os.path.realpath(entry) not in hidden]
+    # The probe's own imports come from the standard library, whatever PYTHONPATH puts before it.
     sys.path[:] = sorted(user_path, key=lambda entry: entry in foreign)
+    loaded_at_start = list(sys.modules)
 
     import importlib
 
@@ -31,6 +34,7 @@ def main():
     del sys.argv[1:]
     channel = importlib.import_module("_tfdoctor_probe.channel").Channel(request_file, events_file)
     probe = importlib.import_module("_tfdoctor_probe." + name)
+    channel.request["loaded_at_start"] = loaded_at_start
     sys.path[:] = user_path
     probe.main(channel)
     sys.stderr.flush()
