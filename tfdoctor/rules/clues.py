@@ -1,0 +1,113 @@
+"""What a log reveals about the machine and the run, and messages that several rules share."""
+
+from tfdoctor.rules.rule import Clue, Guarded
+
+TENSORFLOW: Clue = ("tensorflow", "keras", "cpu_feature_guard", "absl::InitializeLog", "tf-nightly")
+IN_TENSORFLOW: Clue = ("{site|dist}-packages/{tensorflow|keras|tf_keras}", "import tensorflow", "from tensorflow")
+TRACEBACK: Clue = ("Traceback (most recent call last)",)
+NOTEBOOK: Clue = ("Cell In[", "ipython-input-", "ipykernel", "Input In [", "jupyter", "PycharmProjects", "spyder")
+PIP: Clue = (
+    "{pip|pip3} install",
+    "pip/{_internal|_vendor}",
+    "Installing collected packages",
+    "Could not install packages",
+    "{Collecting|Downloading|Using cached} {tensorflow|tf-nightly}",
+    "Failed to {extract archive|write to the distribution cache}",
+)
+BUILDING: Clue = ("bazel", "cc1plus", "Build did NOT complete", "compilation of rule", "failed to build", "collect2")
+TENSORFLOW_VERSION: Clue = (
+    "{tensorflow|tensorflow-cpu|tensorflow-gpu|tensorflow-intel|tensorflow version|TF version} {tensorflow:version}",
+    "tf.{__version__|version.VERSION} {tensorflow:version}",
+    "Name: {tensorflow|tensorflow-intel} Version: {tensorflow:version}",
+)
+PYTHON_VERSION: Clue = ("Python {python:version}",)
+
+WINDOWS: Clue = (
+    "{on win32|win_amd64|MSC v.1|AppData/|Microsoft Windows|Windows 10|Windows 11|python.exe|tensorflow-intel}",
+    Guarded("C:/{Users|Program|Python|Anaconda}", r"(?<![a-z/])[A-Z]:"),
+    Guarded("PS {C|D|E}:", r"PS [A-Z]:"),
+)
+WSL: Clue = ("WSL{2|}$", "/mnt/{c/Users|d/}$", "/mnt/c/Users", "/usr/lib/wsl", "microsoft-standard", "/dev/dxg")
+CONTAINER: Clue = (
+    "{docker|podman|kubectl|singularity|apptainer|nvcr.io|kubernetes}",
+    Guarded("{root@|running on this host}", r"(?:root@|[^(]{20,30}\()[0-9a-f]{12}\b"),
+)
+APPLE: Clue = (
+    "{Apple M1|Apple M2|Apple M3|Apple M4|Apple M5|Apple Silicon|Rosetta|proc_translated|linux/arm64|RELEASE_ARM64}",
+    "{M1|M2|M3|M4} {Mac|Pro|Max|chip|Air}",
+    "{/opt/homebrew|tensorflow-macos|macosx_11_0_arm64}",
+)
+MAC: Clue = ("{MacBook|macOS|Mac-mini|Mac-Studio|iMac$|Darwin}",)
+ARM: Clue = ("{aarch64|armv7l|armv6l|armv8|jetson|raspberry|raspbian|JetPack|Cortex-A}", "tegra$", "odroid")
+MASKED_CPU: Clue = (
+    "{cpu=Common KVM processor|Common 32-bit KVM processor|QEMU Virtual CPU|kvm64|qemu64|x86-64-v2-AES}",
+    "{cpu=Proxmox|VirtualBox|Hypervisor vendor|vboxuser|vagrant@}",
+    "Virtualization: {kvm|oracle|vmware|qemu|microsoft}",
+    "systemd-detect-virt {kvm|oracle|vmware|qemu|microsoft}",
+)
+
+GPU_FOUND: Clue = ("Found device {0|1} with properties", "device:GPU:0 with", "physical_device:GPU:0")
+CARD: Clue = (
+    *GPU_FOUND,
+    "{GeForce|Quadro|NVIDIA Corporation|NVIDIA RTX|NVIDIA A10|NVIDIA H100|NVIDIA L4|NVIDIA TITAN}",
+    "{GTX|RTX} {card:number}",
+    "Tesla {K|P|V|T|M}{card:number}",
+    "NVIDIA-SMI {driver:version}",
+    "torch.cuda.is_available() True",
+)
+GPU_ASKED_FOR: Clue = (
+    "{list_physical_devices('GPU|is_gpu_available|gpu_device_name|Num GPUs|GPUs Available|nvidia-smi}",
+    "tensorflow/tensorflow:...-gpu$",
+    "{nvidia/cuda:|nvcr.io}",
+)
+NO_GPU_LISTED: Clue = (
+    "list_physical_devices('GPU') []",
+    Guarded("list_physical_devices('GPU')...[]", r"(?s)(?!.{0,600}PhysicalDevice\()"),
+    "{GPUs|GPU|GPU devices|GPUs available|GPU available|GPUs found|GPUs detected|GPU list}: {[]|0$}",
+    "{is_gpu_available()|is_built_with_cuda()|built with CUDA:|GPU available:} False",
+)
+CANNOT_OPEN = "{Could not load dynamic library|Could not dlopen library|Couldn't open CUDA library}"
+NO_DRIVER: Clue = (
+    CANNOT_OPEN + " {libcuda.so|nvcuda.dll}",
+    "kernel driver does not appear to be running on this host",
+    "cuInit: UNKNOWN ERROR ({303|-1|34})$",
+    "unable to find libcuda.so DSO loaded into this program",
+)
+NO_DEVICE: Clue = ("cuInit: CUDA_ERROR_NO_DEVICE", "no CUDA-capable device is detected")
+LIBRARIES_SKIPPED: Clue = ("Cannot dlopen some GPU libraries", "Skipping registering GPU devices")
+
+ILLEGAL_INSTRUCTION: Clue = (
+    "Illegal instruction",
+    "illegal hardware instruction",
+    "{-1073741795|3221225501|0xC000001D}",
+    "{signal 4|by signal|signal|Signals.|4:} SIGILL",
+    "{exit code|exited with code|exit status|ExitCode} 132$",
+    "{Ungültiger Maschinenbefehl|Instruction non permise|Instrucción ilegal|Instrução ilegal|Istruzione non consentita}",
+)
+AVX_GUARD: Clue = ("compiled to use {feature=AVX|SSE4.1|SSE4.2} instructions, but these aren't available",)
+DLL_FAILED = "DLL load failed"
+DLL_INITIALISATION: Clue = (
+    "{initialization|initialisation} routine failed",
+    "{DLL-Initialisierungsroutine|routine d’initialisation|rutina de inicialización|rotina de inicialização}",
+    "{routine di inizializzazione|Procedura inicjowania biblioteki|DLL-initialisatieroutine|DLL) başlatma}",
+    "{-1073741502|3221225794|0xC0000142}",
+    "INITIALIZATION FAILED (0x45A)",
+    Guarded(DLL_FAILED, r"(?s).{0,150}?(?:初始化|初期化|초기화|инициализаци)"),
+)
+NATIVE_RUNTIME_FAILED: Clue = ("Failed to load the native TensorFlow runtime",)
+CONVOLUTION_FAILED: Clue = (
+    "Failed to get convolution algorithm",
+    "DNN library {is not found|initialization failed}",
+    "Fail to find the dnn implementation",
+)
+ABORTED: Clue = ("Aborted (core dumped)", "Fatal Python error: Aborted", "exit code -1073740791")
+# The shell's report, as opposed to a sentence or a counter that happens to use the word.
+KILLED: Clue = (
+    Guarded(
+        "Killed",
+        r"(?<!OOM)K[^d]{4,40}d(?![a-z_=]|: (?!9\b)| \d+ [a-z]| (?!python|nohup|pip|[\w.-]{0,40}[@/.:])[a-z]{2})",
+    ),
+    Guarded("zsh: killed", "z"),
+    "{exit code|exited with code|exit status|non-zero code:} 137$",
+    "{signal 9: SIGKILL|Signals.SIGKILL: 9|terminated by signal SIGKILL}",
+)
