@@ -36,13 +36,14 @@ def main(channel: Channel) -> None:
     except BaseException as error:
         path = _failed_module(error)
         if path:
-            channel.send(failed=path, error=loader.error_loading(path))
+            channel.send(failed=path, error=loader.errors.get(path, 0))
             return
     loader.tell()
 
 
 class _Loader:
     def __init__(self, channel: Channel) -> None:
+        self.errors: Dict[str, int] = {}
         self._channel = channel
         self._told: Set[Optional[int]] = set()
         self._added: List[Any] = []
@@ -59,7 +60,13 @@ class _Loader:
         def create_module(loader: Any, spec: Any) -> Any:
             # Said beforehand, as loading may end the process.
             self.tell(loading=spec.origin)
-            return create(loader, spec)
+            try:
+                return create(loader, spec)
+            except ImportError:
+                # Asked at once: TensorFlow's own diagnosis changes what the loader would answer.
+                if spec.origin not in self.errors:
+                    self.errors[spec.origin] = self.error_loading(spec.origin)
+                raise
 
         extensions.create_module = create_module
         if add:
