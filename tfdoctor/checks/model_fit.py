@@ -1,0 +1,122 @@
+"""From peaks at a few batch sizes to the peak at any, and whether that fits."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from tfdoctor.finding import Finding, Fix
+from tfdoctor.sizes import format_size
+from tfdoctor.snapshot.model import ModelRun, Rung
+
+# A recommended batch leaves room for the spread between runs, and more for what was not measured.
+_SPREAD = 1.08
+_UNMEASURED = 1.2
+_LARGEST_CONSIDERED = 1 << 24
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    batch: int | None
+    peak: int | None
+    measured: bool
+    # None when there is too little to go on; 0 when not even one example fits.
+    largest_batch: int | None
+    limit: int
+    limit_name: str
+
+
+def predict(rungs: tuple[Rung, ...], batch: int, least_slope: float = 0) -> int:
+    """Between two measurements, the line through them; beyond the last, the line that the largest batches set.
+
+    Small batches mostly show the allocator warming up, and two near neighbours mostly noise. So the slope is taken
+    from the last measurement back to one at a third of its size or less.
+    """
+    last = rungs[-1]
+    if batch > last.batch:
+        start = next((rung for rung in reversed(rungs) if 3 * rung.batch <= last.batch), rungs[0])
+        slope = (last.peak - start.peak) / max(last.batch - start.batch, 1)
+        return round(last.peak + max(slope, least_slope) * (batch - last.batch))
+    index = bisect_left(rungs, batch, key=lambda rung: rung.batch)
+    low, high = rungs[max(index - 1, 0)], rungs[index]
+    return round(high.peak - (high.peak - low.peak) * (high.batch - batch) / max(high.batch - low.batch, 1))
+
+
+def assess(run: ModelRun) -> Fit:
+    limit, limit_name = _limit(run)
+    rungs, asked = run.rungs, run.asked
+    if not rungs or asked is None:
+        largest = 0 if _ran_out(run) else None
+        return Fit(batch=asked, peak=None, measured=False, largest_batch=largest, limit=limit, limit_name=limit_name)
+    described = run.description
+    outputs = sum(layer.output_bytes for layer in described.layers) if described else 0
+    # One measurement has no slope, and a few small ones can hide it: the layers' outputs then stand in.
+    least_slope = max(outputs * (2 if len(rungs) == 1 else 0.25), 1)
+
+    def too_large(batch: int) -> bool:
+        peak = predict(rungs, batch, least_slope)
+        measured = min(peak, rungs[-1].peak)
+        return measured * _SPREAD + (peak - measured) * _UNMEASURED > limit
+
+    largest = bisect_left(range(1, _LARGEST_CONSIDERED + 1), True, key=too_large)
+    if _ran_out(run) or run.step_error or (described and described.fixed_batch):
+        largest = min(largest, rungs[-1].batch)
+    if largest < rungs[0].batch:
+        largest = rungs[0].batch if rungs[0].peak <= limit else 0
+    return Fit(
+        batch=asked,
+        peak=predict(rungs, asked, least_slope),
+        measured=any(rung.batch == asked for rung in rungs),
+        largest_batch=largest,
+        limit=limit,
+        limit_name=limit_name,
+    )
+
+
+def fit_findings(run: ModelRun, fit: Fit) -> Iterator[Finding]:
+    name = f"Model {run.description.name}" if run.description else run.source
+    rule = "memory-gpu-exhausted" if run.gpu else "memory-model-too-large"
+    room = f"{format_size(fit.limit)} ({fit.limit_name})"
+    stop = run.exhaustion
+    evidence = tuple(f"batch {rung.batch}: {format_size(rung.peak)}" for rung in reversed(run.rungs))
+    if stop:
+        evidence = (f"{f'batch {stop.batch}' if stop.batch else 'before the first step'}: {stop.seen}", *evidence)
+    if fit.peak is None or fit.batch is None:
+        if fit.largest_batch == 0:
+            summary = f"{name} does not fit in {room} at any batch size"
+            yield Finding(rule=rule, severity="error", summary=summary, evidence=evidence, fixes=(_remedy(fit),))
+        return
+    needs = f"{name} needs {'' if fit.measured else 'about '}{format_size(fit.peak)} at batch {fit.batch}"
+    if fit.peak > fit.limit:
+        summary = f"{needs}, more than {room}"
+    elif _ran_out(run) and stop and (stop.batch or 0) <= fit.batch:
+        summary = f"{name} ran out of memory at batch {stop.batch}, with {room}"
+    else:
+        if fit.batch > (fit.largest_batch or 0) and fit.peak * _UNMEASURED > fit.limit:
+            summary = f"{needs}, too close to {room} to count on"
+            yield Finding(rule=rule, severity="warning", summary=summary, evidence=evidence, fixes=(_remedy(fit),))
+        return
+    yield Finding(rule=rule, severity="error", summary=summary, evidence=evidence, fixes=(_remedy(fit),))
+
+
+def _remedy(fit: Fit) -> Fix:
+    if fit.largest_batch:
+        return Fix("manual", f"Train with a batch size of {fit.largest_batch} or less")
+    return Fix("manual", "No batch size helps: use smaller inputs or a smaller model, or get more memory")
+
+
+def _ran_out(run: ModelRun) -> bool:
+    """Running out here says nothing about a larger machine that --memory stands for."""
+    capacity = run.gpu.capacity if run.gpu else run.headroom.free
+    return run.exhaustion is not None and (run.budget or 0) <= capacity
+
+
+def _limit(run: ModelRun) -> tuple[int, str]:
+    if run.budget is not None:
+        return run.budget, "--memory"
+    if run.gpu:
+        return run.gpu.capacity, f"free on {run.gpu.name}"
+    free = run.headroom.free
+    if run.headroom.name == "ulimit -v" and run.rungs:
+        # That limit also counts what is mapped and never touched.
+        free = max(free - max(run.rungs[-1].mapped - run.rungs[-1].resident, 0), run.rungs[-1].peak)
+    return free, "free RAM" if run.headroom.name == "RAM" else f"left under {run.headroom.name}"
