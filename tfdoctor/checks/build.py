@@ -218,12 +218,13 @@ def _bazel(facts: BuildFacts, plan: Plan, shell: Shell) -> Iterator[Finding]:
             severity = "error"
         elif numbers(bazel.version) > numbers(plan.bazel):
             severity = "info"
-    step = "Choose the tree's own version" if bazel and bazel.bazelisk else "Install Bazelisk as `bazel`"
+    install = f"Install Bazel {plan.bazel}".strip() + ", or install Bazelisk as bazel and let it fetch that"
+    step = "Ask Bazelisk for the tree's own version" if bazel and bazel.bazelisk else install
     commands = (set_variable("USE_BAZEL_VERSION", plan.bazel, shell),) if plan.bazel else ()
     yield Finding(
         rule="build-bazel-version",
         severity=severity,
         summary=f"{problem}; TensorFlow {tree.version} builds with {needed}",
         evidence=(bazel.path,) if bazel else (),
-        fixes=(Fix("manual", f"{step}; Bazelisk fetches the release that it is asked for", commands),),
+        fixes=(Fix("manual", step, commands),),
     )
