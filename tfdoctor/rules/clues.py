@@ -5,7 +5,6 @@ from tfdoctor.rules.rule import Clue, Guarded
 TENSORFLOW: Clue = ("tensorflow", "keras", "cpu_feature_guard", "absl::InitializeLog", "tf-nightly")
 IN_TENSORFLOW: Clue = ("{site|dist}-packages/{tensorflow|keras|tf_keras}", "import tensorflow", "from tensorflow")
 TRACEBACK: Clue = ("Traceback (most recent call last)",)
-NOTEBOOK: Clue = ("Cell In[", "ipython-input-", "ipykernel", "Input In [", "jupyter", "PycharmProjects", "spyder")
 PIP: Clue = (
     "{pip|pip3} install",
     "pip/{_internal|_vendor}",
@@ -27,7 +26,7 @@ WINDOWS: Clue = (
     Guarded("C:/{Users|Program|Python|Anaconda}", r"(?<![a-z/])[A-Z]:"),
     Guarded("PS {C|D|E}:", r"PS [A-Z]:"),
 )
-WSL: Clue = ("WSL{2|}$", "/mnt/{c/Users|d/}$", "/mnt/c/Users", "/usr/lib/wsl", "microsoft-standard", "/dev/dxg")
+WSL: Clue = ("WSL{2|}$", "/mnt/c/Users", "/usr/lib/wsl", "microsoft-standard", "/dev/dxg")
 CONTAINER: Clue = (
     "{docker|podman|kubectl|singularity|apptainer|nvcr.io|kubernetes}",
     Guarded("{root@|running on this host}", r"(?:root@|[^(]{20,30}\()[0-9a-f]{12}\b"),

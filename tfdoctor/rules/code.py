@@ -206,6 +206,7 @@ RULES = (
             ),
             Sign(
                 phrases=("Cannot batch tensors with different shapes", "Cannot add tensor to the batch: number of"),
+                needs=(("generator",),),
                 says="The dataset's elements differ in shape, so they cannot be batched as they are",
             ),
         ),

@@ -29,7 +29,12 @@ RULES = (
                 needs=(clues.APPLE,),
                 says="An x86-64 Python or image runs under emulation on Apple Silicon, and TensorFlow's AVX code fails",
             ),
-            Sign(phrases=clues.AVX_GUARD, needs=(("qemu: uncaught target signal",),)),
+            Sign(
+                phrases=clues.AVX_GUARD,
+                needs=(("qemu: uncaught target signal",),),
+                unless=("qemu-x86_64 -cpu", "Processor: x86_64"),
+                rivals=("cpu-no-avx",),
+            ),
             Sign(
                 phrases=("illegal hardware instruction", "Illegal instruction: 4$"),
                 unless=("{Core 2 Duo|Celeron|Pentium|Intel(R) Xeon}",),

@@ -1,10 +1,12 @@
 """Between the card and CUDA: the driver, the container and the platform."""
 
 from tfdoctor.rules import clues
-from tfdoctor.rules.rule import CHECK_GPU, Rule, Sign, Values
+from tfdoctor.rules.rule import CHECK_GPU, Guarded, Rule, Sign, Values
 
 _NO_GPU = ("noise-no-gpu-machine", "gpu-cuda-library-missing", "gpu-cpu-only-build", "gpu-uvm-stuck", "gpu-hidden")
 _LINKED_DRIVER = ("ImportError: libcuda.so.1: cannot open shared object", "Could not find nvcuda.dll")
+# A version from 2.11 on, printed with no label.
+_BARE_VERSION = (Guarded("{2.1|2.2}", r"(?<![\w.])2\.(?:1[1-9]|2\d)\.\d(?![\w.])"),)
 
 
 def _past_windows_support(values: Values) -> str:
@@ -163,7 +165,7 @@ RULES = (
             ),
             Sign(
                 phrases=clues.NO_GPU_LISTED,
-                needs=(clues.WINDOWS, tuple(f"2.{minor}.{{0|1|2}}$" for minor in range(11, 30))),
+                needs=(clues.WINDOWS, _BARE_VERSION),
                 unless=(*clues.WSL, "dso_loader"),
                 severity="warning",
             ),

@@ -53,10 +53,6 @@ RULES = (
                 unless=("RuntimeWarning: numpy.{dtype|ndarray|ufunc} size changed",),
             ),
             Sign(
-                phrases=("np.{complex_|float_|string_|unicode_|Inf} was removed in the NumPy 2.0 release",),
-                needs=(("_ARRAY_API",),),
-            ),
-            Sign(
                 phrases=("Unable to convert function return value to a Python type",),
                 needs=(("bfloat16",),),
                 weak=True,

@@ -4,10 +4,8 @@ from tfdoctor.rules import clues
 from tfdoctor.rules.rule import CHECK, Guarded, Rule, Sign, Values
 
 _NAME = "{tensorflow|tensorflow-cpu|tensorflow-gpu|tensorflow-intel|tensorflow-macos|tf-nightly}"
-# The name must end there: tensorflow-text and tensorflow-addons have wheels of their own.
-_BARE = r"(?s).{20,90}?(?:low|cpu|gpu|tel|cos|tly)(?![\w-]|\s[-_a-z]{2,12}\s*[(=\n])"
 NO_WHEEL = (
-    Guarded("{No matching distribution found for|a version that satisfies the requirement} " + _NAME + "$", _BARE),
+    "{No matching distribution found for|a version that satisfies the requirement} " + _NAME + "$",
     _NAME + "...has no wheels with a matching Python",
     _NAME + "...have no wheels with a matching Python",
     "Unable to find installation candidates for " + _NAME + "$",
@@ -29,6 +27,7 @@ _STANDARD = (
     "select|queue|signal|json|csv|enum|platform|inspect|struct|socket|calendar|math|parser|google|h5py|absl|"
     "collections|tempfile|statistics|secrets|html|http|datetime|operator|keyword|decimal|threading|ast}"
 )
+_IMPORT_ERRORS = ("cannot import name", "has no attribute", "is not a package")
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages", "/lib/", "/lib64/", "/libs/")
 
 
@@ -120,7 +119,7 @@ RULES = (
                     "({file:path}",
                     "module " + _STANDARD + " from {file:path}",
                 ),
-                needs=(("cannot import name", "has no attribute"), clues.TENSORFLOW),
+                needs=(_IMPORT_ERRORS, clues.TENSORFLOW),
                 says=_shadow,
             ),
             Sign(
@@ -141,6 +140,14 @@ RULES = (
                 ),
                 needs=(clues.IN_TENSORFLOW,),
                 says=_shadow_in_traceback,
+            ),
+            Sign(
+                phrases=("File {file:path} line",),
+                needs=(
+                    ("{module|from} {partially initialized module|} {name=tensorflow|keras}$", "is not a package"),
+                    _IMPORT_ERRORS,
+                ),
+                says=lambda values: _shadow({"name": "tensorflow", **values}),
             ),
             Sign(
                 phrases=(

@@ -1,0 +1,35 @@
+import sys
+
+import click
+
+from tfdoctor.cli.common import finish, format_option, ignore_option, strict_option, verbose_option
+
+
+@click.command()
+@click.argument("file", default="-")
+@format_option
+@strict_option
+@ignore_option
+@verbose_option
+def command(file: str, output_format: str, strict: bool | None, ignore: tuple[str, ...], verbose: bool) -> None:
+    """Name the root cause in a log, and the lines that are harmless.
+
+    Reads FILE, which may be a notebook, or else standard input. It needs no
+    TensorFlow and changes nothing.
+
+    \b
+    Examples:
+      tfdoctor explain error.log
+      python train.py 2>&1 | tfdoctor explain
+      tfdoctor explain analysis.ipynb --format json
+    """
+    from tfdoctor.collect.log_file import read_log
+    from tfdoctor.engine.explain import explain_stream
+    from tfdoctor.engine.settings import load_settings
+
+    settings = load_settings(strict=strict, ignore=ignore)
+    if file == "-" and sys.stdin.isatty():
+        end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
+        click.echo(f"Paste the log, then press {end} on an empty line.", err=True)
+    name = "standard input" if file == "-" else file
+    finish(explain_stream(read_log(file), name, settings), output_format, verbose)

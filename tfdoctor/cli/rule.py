@@ -1,0 +1,30 @@
+import sys
+
+import click
+
+from tfdoctor.errors import DoctorError, suggest
+
+
+@click.command()
+@click.argument("name", metavar="[ID]", required=False)
+def command(name: str | None) -> None:
+    """List the rules, or show one: its meaning, cause and cure.
+
+    \b
+    Examples:
+      tfdoctor rule                      every rule
+      tfdoctor rule gpu                  one family
+      tfdoctor rule package-numpy-abi    one rule
+    """
+    from tfdoctor.report import rule_pages, terminal
+    from tfdoctor.rules import RULES
+
+    width = terminal.width_of(sys.stdout)
+    # A finding's id is its rule's, with a subject after a colon.
+    wanted = (name or "").partition(":")[0].strip().lower()
+    if wanted in RULES:
+        terminal.write(rule_pages.page_lines(RULES[wanted], width), sys.stdout)
+    elif listed := [rule for rule in RULES.values() if wanted in ("", rule.family)]:
+        terminal.write(rule_pages.list_lines(listed, width), sys.stdout)
+    else:
+        raise DoctorError(f"There is no rule {name!r}.{suggest(wanted, RULES)} `tfdoctor rule` lists them all.")

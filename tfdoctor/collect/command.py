@@ -1,0 +1,71 @@
+"""Run the user's command as if tfdoctor were not there, and record how it ended."""
+
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+
+from tfdoctor.collect import cgroup, signals
+from tfdoctor.collect.relay import Listener, open_relays
+from tfdoctor.snapshot.memory import Limit
+
+_INTERVAL = 0.25
+# Where a sample is slow, as among thousands of processes, watching still takes no more of a core than this.
+_SHARE = 0.005
+
+
+class Ending(Struct, frozen=True, kw_only=True):
+    # Negative for a signal.
+    status: int
+    # How many processes the kernel killed for memory in this cgroup meanwhile; None without a counter.
+    oom_kills: int | None = None
+    peak: int = 0
+    pressed: Limit | None = None
+    address_space: Limit | None = None
+
+
+class Command:
+    """Started at once, so that whatever tfdoctor still has to load does not delay it. Raises OSError if it cannot be."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._oom_kills = cgroup.oom_kills()
+        relays = open_relays()
+        self._relays = list(dict.fromkeys(relays.values()))
+        stdout, stderr = (relays[target].inlet if target in relays else None for target in (1, 2))
+        self._process = subprocess.Popen(
+            words, stdout=stdout, stderr=stderr, close_fds=False, preexec_fn=signals.hold()
+        )
+        signals.forward(self._process, self._resize)
+
+    def wait(self, listener: Listener, warn: Callable[[Limit], None]) -> Ending:
+        """`listener` gets whole lines of both streams, from other threads. `warn` is called once at most."""
+        from tfdoctor.collect.watch import MemoryWatch
+
+        for relay in self._relays:
+            relay.start(listener)
+        waiter = threading.Thread(target=self._process.wait, daemon=True)
+        waiter.start()
+        watch, warned = MemoryWatch(self._process.pid), False
+        while waiter.is_alive():
+            began = time.thread_time()
+            watch.sample()
+            if watch.pressed and not warned:
+                warn(watch.pressed)
+                warned = True
+            waiter.join(max(_INTERVAL, (time.thread_time() - began) / _SHARE))
+        for relay in self._relays:
+            relay.drain()
+        kills = cgroup.oom_kills()
+        return Ending(
+            status=self._process.returncode,
+            oom_kills=None if kills is None or self._oom_kills is None else kills - self._oom_kills,
+            peak=watch.peak,
+            pressed=watch.pressed,
+            address_space=watch.address_space,
+        )
+
+    def _resize(self) -> None:
+        for relay in self._relays:
+            relay.copy_size()

@@ -1,0 +1,55 @@
+"""Undo what terminals, CI systems and web pages do to a log. Lines are neither added nor removed."""
+
+import re
+
+# A line break that was written as an escape: it ends a message, but is no line of the file.
+SOFT_BREAK = b"\v"
+
+_BACKSLASH = b"\x01"
+_NOT_AN_ESCAPE = re.compile(rb"""\\(?![nrtbf/"']|u[0-9a-fA-F]{4}|x[0-9a-f]{2})""")
+_ESCAPES = {rb"\n": SOFT_BREAK, rb"\r": b"\r", rb"\t": b" ", rb"\b": b"", rb"\"": b'"', rb"\'": b"'", rb"\/": b"/"}
+_ESCAPED_COLOUR = re.compile(rb"\\(?:u001[bB]|x1b|033)")
+_ESCAPED_CHARACTERS = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
+# Among Windows paths, `\n` is an escape only where no name such as `\numpy` can be meant.
+_EVIDENT_BREAK = re.compile(rb"\\n(?![a-z_])")
+_COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,24}[A-Za-z]|\([A-Z])")
+_COLOUR_WITHOUT_ESCAPE = re.compile(rb"\[\d{1,3}(?:;\d{1,3}){0,6}m")
+_ENTITY = re.compile(rb"&(?:quot|apos|amp|lt|gt|nbsp|#\d{2,4}|#x[0-9a-f]{2,4});")
+_PREFIX = re.compile(
+    rb"""\n(?:(?:
+        \[?\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d)\]?(?:\ std(?:out|err)\ [FP])?  # CI, Kubernetes
+      | \[(?:pod/[\w./-]{1,200}|\d\d:\d\d:\d\d|rank\d{1,5})\]:?
+      | [\w.-]{1,60}\ {1,20}\|                                                             # Compose
+      | \#\d{1,3}\ \d{1,5}\.\d{1,3}                                                        # BuildKit
+      | remote: | > | E\ \ 
+    )\ ?){1,4}""",
+    re.VERBOSE,
+)
+
+
+def clean(text: bytes) -> bytes:
+    if b"\\" in text:
+        text = _unescaped(text)
+    if b"\x1b" in text:
+        text = _COLOUR.sub(b"", text)
+    if b"[0m" in text:
+        text = _COLOUR_WITHOUT_ESCAPE.sub(b"", text)
+    if b"&" in text:
+        text = _ENTITY.sub(b" ", text)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n")
+    return _PREFIX.sub(b"\n", b"\n" + text)[1:]
+
+
+def _unescaped(text: bytes) -> bytes:
+    text = _ESCAPED_COLOUR.sub(b"\x1b", text.replace(b"\\\\", _BACKSLASH))
+    if _NOT_AN_ESCAPE.search(text):
+        text = _EVIDENT_BREAK.sub(SOFT_BREAK, text)
+    elif rb"\n" in text or rb"\"" in text:
+        for escape, character in _ESCAPES.items():
+            text = text.replace(escape, character)
+    return _ESCAPED_CHARACTERS.sub(_characters, text).replace(_BACKSLASH, b"\\")
+
+
+def _characters(escapes: re.Match[bytes]) -> bytes:
+    return escapes[0].decode("unicode_escape").encode(errors="replace").replace(b"\n", SOFT_BREAK)
