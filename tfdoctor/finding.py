@@ -115,6 +115,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     # What could not be decided, and why. Unknown never passes.
     undecided: tuple[str, ...] = ()
     conclusion: str = ""
+    next_command: str = ""
     # Further top-level JSON fields.
     data: dict[str, Any] = {}
     strict: bool = False

@@ -21,6 +21,15 @@ strict_option = click.option("--strict/--no-strict", default=None, help="Exit 1 
 ignore_option = click.option(
     "--ignore", metavar="ID", multiple=True, help="A rule or finding id that must not affect the exit status."
 )
+require_gpu_option = click.option("--require-gpu/--no-require-gpu", default=None, help="Fail unless a GPU computes.")
+timeout_option = click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    default=300,
+    show_default=True,
+    help="The time allowed for each run of TensorFlow.",
+)
 
 
 def finish(diagnosis: Diagnosis, output_format: str, verbose: bool = False) -> NoReturn:

@@ -13,7 +13,7 @@ from tfdoctor.snapshot.memory import Limit
 
 _INTERVAL = 0.25
 # Where a sample is slow, as among thousands of processes, watching still takes no more of a core than this.
-_SHARE = 0.005
+_SHARE = 0.01
 
 
 class Ending(Struct, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ class Ending(Struct, frozen=True, kw_only=True):
 
 
 class Command:
-    """Started at once, so that whatever tfdoctor still has to load does not delay it. Raises OSError if it cannot be."""
+    """Started at once, so that what tfdoctor has yet to load does not delay it. Raises OSError if it cannot be."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self._oom_kills = cgroup.oom_kills()

@@ -10,20 +10,24 @@ from tfdoctor.engine.explain import diagnose
 from tfdoctor.engine.logs.matching import Match, matches, new_scanner
 from tfdoctor.engine.logs.scanner import Hit
 from tfdoctor.finding import Diagnosis
-from tfdoctor.rules import RULES
+from tfdoctor.rules import RULES, clues
 from tfdoctor.rules.rule import Sign
 from tfdoctor.sizes import format_size
 from tfdoctor.snapshot.stage import describe_exit
 
 # What a shell would have printed, for the rules to read.
 _SHELL_WORDS = {
-    "SIGILL": "Illegal instruction",
-    "SIGSEGV": "Segmentation fault",
-    "SIGBUS": "Bus error",
-    "SIGABRT": "Aborted (core dumped)",
+    "SIGILL": ": Illegal instruction",
+    "SIGSEGV": ": Segmentation fault",
+    "SIGBUS": ": Bus error",
+    "SIGABRT": ": Aborted (core dumped)",
 }
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE", "0xC")
 _STOPPED_BY_USER = (-2, 130, -13, 141, 0xC000013A)
+_KILLED_BY_OTHER = (
+    "The cgroup's counter shows no kill for lack of memory. A user, a scheduler or a watchdog such as earlyoom sent "
+    "the signal."
+)
 
 
 class Onlooker:
@@ -50,16 +54,15 @@ class Onlooker:
         if diagnosis.roots:
             return diagnosis
         if how == "SIGKILL":
-            return Diagnosis(about=diagnosis.about, conclusion=_killed_by_other(ending))
+            return Diagnosis(about=diagnosis.about, conclusion=_KILLED_BY_OTHER)
         return None
 
     def _found(self, ending: Ending, how: str) -> list[Match]:
         if ending.status == 0:
             # A program that finished has dealt with its own errors. Only a NaN spoils a run without ending it.
             return [match for match in matches(self._log) if match.rule.id == "code-nan-loss"]
-        death = f"The process died with {how}"
-        if how in _SHELL_WORDS or how.startswith("0xC"):
-            self._log.note(f"{death}{f': {_SHELL_WORDS[how]}' if how in _SHELL_WORDS else ''}\n{_processor()}")
+        death = f"{clues.ENDED} {how}"
+        self._log.note(f"{death}{_SHELL_WORDS.get(how, '')}\n{_processor()}")
         found = matches(self._log)
         if memory := _out_of_memory(ending, how, found):
             return [memory, *(match for match in found if match.rule is not memory.rule)]
@@ -89,13 +92,6 @@ def _out_of_memory(ending: Ending, how: str, found: list[Match]) -> Match | None
 
 def _observed(rule: str, summary: str, *evidence: str, weak: bool) -> Match:
     return Match(RULES[rule], Sign(phrases=(), weak=weak), [Hit(0, None, text, {}) for text in evidence], summary)
-
-
-def _killed_by_other(ending: Ending) -> str:
-    return (
-        f"The cgroup's counter shows no out-of-memory kill, and the process tree held {format_size(ending.peak)} at "
-        "most. A user, a scheduler or a watchdog such as earlyoom sent the signal."
-    )
 
 
 def _processor() -> str:

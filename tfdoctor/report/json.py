@@ -14,6 +14,7 @@ def render(diagnosis: Diagnosis) -> str:
         "areas": [{"name": area.name, "status": area.status, "text": area.text} for area in diagnosis.areas],
         "undecided": diagnosis.undecided,
         "conclusion": diagnosis.conclusion,
+        "next_command": diagnosis.next_command or None,
         **diagnosis.data,
     }
     return json.dumps(document, indent=2)

@@ -26,6 +26,8 @@ def _blocks(diagnosis: Diagnosis) -> Iterator[str]:
     yield _fenced(diagnosis.script)
     yield from (f"**Undecided:** {escaped(reason)}" for reason in diagnosis.undecided)
     yield escaped(diagnosis.conclusion)
+    if diagnosis.next_command:
+        yield "Next:\n\n" + _fenced((diagnosis.next_command,))
 
 
 def _finding(finding: Finding, symptoms: list[Finding]) -> Iterator[str]:

@@ -63,7 +63,7 @@ def _is_unicode(stream: TextIO) -> bool:
 
 
 def _lines(diagnosis: Diagnosis, verbose: bool, width: int) -> Iterator[Line]:
-    yield from wrapped("tfdoctor ", " ".join(f"· {part}" for part in diagnosis.about), width, "bold")
+    yield from wrapped("tfdoctor ", " ".join(f"· {part}" for part in diagnosis.about), 10_000, "bold")
     if diagnosis.areas:
         yield _BLANK
     name_width = max((len(area.name) for area in diagnosis.areas), default=0)
@@ -87,9 +87,10 @@ def _lines(diagnosis: Diagnosis, verbose: bool, width: int) -> Iterator[Line]:
         yield from wrapped("? Undecided: ", reason, width, _STYLES["unknown"])
     if diagnosis.conclusion:
         yield _BLANK
-        # The next command must survive copying, so it stays on one line.
-        unbroken = diagnosis.conclusion.startswith("Next: ")
-        yield from wrapped("", diagnosis.conclusion, 10_000 if unbroken else width)
+        yield from wrapped("", diagnosis.conclusion, width)
+    if diagnosis.next_command:
+        yield from [] if diagnosis.conclusion else [_BLANK]
+        yield "bold", "Next: ", visible(diagnosis.next_command)
 
 
 def _finding(finding: Finding, symptoms: list[Finding], verbose: bool, width: int) -> Iterator[Line]:

@@ -1,1 +1,1 @@
-"""Frozen records of everything that was collected."""
+"""Frozen records of everything that was collected. Checks see nothing else, so a saved snapshot replays."""

@@ -61,6 +61,8 @@ class Library(Struct, frozen=True, kw_only=True):
 
 class Cuda(Struct, frozen=True, kw_only=True):
     libraries: tuple[Library, ...] = ()
+    # Copies of nvJitLink, which cuSPARSE 12 is linked to.
+    linkers: tuple[str, ...] = ()
     # Folders that hold nvvm/libdevice, and ptxas programs, whether or not TensorFlow looks there.
     libdevice_roots: tuple[str, ...] = ()
     ptxas: tuple[str, ...] = ()

@@ -1,0 +1,61 @@
+from pathlib import Path
+
+import click
+
+from tfdoctor.checks.advice import stage_title
+from tfdoctor.cli import common
+from tfdoctor.collect.gather import collect
+from tfdoctor.collect.target import find_python
+from tfdoctor.engine.diagnose import diagnose
+from tfdoctor.engine.settings import load_settings
+from tfdoctor.report.progress import live_progress
+
+
+@click.command()
+@common.python_option
+@click.option("--quick", is_flag=True, help="Read files only; never import TensorFlow.")
+@common.require_gpu_option
+@click.option("--require-memory", metavar="SIZE", help="Fail unless this much memory is free, such as 8GiB.")
+@common.strict_option
+@common.ignore_option
+@common.timeout_option
+@click.option("--from", "saved", metavar="SNAPSHOT", type=Path, help="Diagnose a snapshot from `tfdoctor report`.")
+@common.format_option
+@common.verbose_option
+def command(
+    python: str | None,
+    quick: bool,
+    require_gpu: bool | None,
+    require_memory: str | None,
+    strict: bool | None,
+    ignore: tuple[str, ...],
+    timeout: float,
+    saved: Path | None,
+    output_format: str,
+    verbose: bool,
+) -> None:
+    """Diagnose an environment. Changes nothing, uses no network.
+
+    \b
+    Examples:
+      tfdoctor check
+      tfdoctor check --python ~/thesis/.venv -v
+      tfdoctor check --require-gpu --require-memory 8GiB --format github
+    """
+    if saved and (python or quick):
+        raise click.UsageError("--from replays a snapshot, so --python and --quick do not apply.")
+    settings = load_settings(require_gpu=require_gpu, require_memory=require_memory, strict=strict, ignore=ignore)
+    if saved:
+        from tfdoctor.collect.saved import load_snapshot
+
+        snapshot = load_snapshot(saved)
+    else:
+        with live_progress() as show:
+            snapshot = collect(
+                find_python(python),
+                quick=quick,
+                require_gpu=settings.require_gpu,
+                timeout=timeout,
+                progress=lambda stage: show(stage_title(stage)),
+            )
+    common.finish(diagnose(snapshot, settings), output_format, verbose)

@@ -1,0 +1,73 @@
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from tfdoctor.checks.advice import stage_title
+from tfdoctor.cli import common
+from tfdoctor.collect.target import find_python
+from tfdoctor.engine.settings import load_settings
+from tfdoctor.repair.fix import Fixer
+from tfdoctor.report import terminal
+from tfdoctor.report.progress import live_progress
+
+
+@click.command()
+@common.python_option
+@click.option("--apply", is_flag=True, help="Carry the plan out, prove it, and roll back what did not help.")
+@click.option(
+    "--unsafe", is_flag=True, help="Allow changing TensorFlow's version, removing a package or editing your files."
+)
+@click.option("--tensorflow", metavar="SPEC", help="The TensorFlow to have, such as 2.15 or tensorflow-cpu==2.15.1.")
+@common.require_gpu_option
+@click.option("--new-env", metavar="PATH", help="Build and prove a new environment here; leave the old one alone.")
+@common.strict_option
+@common.ignore_option
+@common.timeout_option
+@common.format_option
+@common.verbose_option
+def command(
+    python: str | None,
+    apply: bool,
+    unsafe: bool,
+    tensorflow: str | None,
+    require_gpu: bool | None,
+    new_env: str | None,
+    strict: bool | None,
+    ignore: tuple[str, ...],
+    timeout: float,
+    output_format: str,
+    verbose: bool,
+) -> None:
+    """Show the cure, or with --apply carry it out.
+
+    \b
+    Examples:
+      tfdoctor fix
+      tfdoctor fix --apply
+      tfdoctor fix --apply --tensorflow 2.15 --new-env ./tf215
+    """
+    if new_env is not None and not apply:
+        raise click.UsageError("--new-env builds an environment, so it needs --apply.")
+    with live_progress() as show:
+
+        def tell(news: str) -> None:
+            terminal.write(terminal.wrapped("→ ", news, terminal.width_of(sys.stderr)), sys.stderr)
+            show("working")
+
+        fixer = Fixer(
+            python=find_python(python),
+            named=python is not None,
+            settings=load_settings(require_gpu=require_gpu, strict=strict, ignore=ignore),
+            tensorflow=tensorflow,
+            unsafe=unsafe,
+            timeout=timeout,
+            tell=tell,
+            progress=lambda stage: show(stage_title(stage)),
+        )
+        if new_env is not None:
+            diagnosis = fixer.build(Path(os.path.expanduser(new_env)).absolute())
+        else:
+            diagnosis = fixer.apply() if apply else fixer.preview()
+    common.finish(diagnosis, output_format, verbose)

@@ -1,0 +1,177 @@
+"""Build the Snapshot. TensorFlow's import is the slow part, so it starts first and the rest runs beside it."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tfdoctor.collect import state, surroundings
+from tfdoctor.collect.child import DEFAULT_TIMEOUT, Child, Progress
+from tfdoctor.collect.distributions import read_distributions
+from tfdoctor.collect.experiments import CPU_ONLY, run_experiments
+from tfdoctor.collect.interpreter import read_cpu_name, read_host, read_interpreter
+from tfdoctor.collect.memory import read_memory
+from tfdoctor.collect.nvml import ask_driver, read_driver
+from tfdoctor.collect.records import find_damage, top_modules
+from tfdoctor.collect.wheel import find_tensorflow_folder, read_build
+from tfdoctor.collect.wishes import named_wish, read_wishes
+from tfdoctor.snapshot.environment import Damage
+from tfdoctor.snapshot.names import ADDONS, TENSORFLOWS, satisfies, series
+from tfdoctor.snapshot.stage import Stage
+from tfdoctor.snapshot.whole import Snapshot
+
+_MOST_NEIGHBOURS = 12
+# Importing these has side effects, or says nothing about training.
+_NEVER_LOADED = ("pip", "setuptools", "wheel", "conda", "tfdoctor")
+
+
+def collect(
+    python: str,
+    *,
+    quick: bool = False,
+    require_gpu: bool = False,
+    tensorflow: str | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Progress = lambda _: None,
+) -> Snapshot:
+    with ExitStack() as children:
+        # Before the self-test takes its share.
+        memory = read_memory()
+        selftest = (
+            None if quick else children.enter_context(Child(python, "selftest", variables=CPU_ONLY, timeout=timeout))
+        )
+        driver_query = children.enter_context(ask_driver())
+        progress("reading the environment")
+        snapshot = replace(_inventory(python, tensorflow), memory=memory, quick=quick, require_gpu=require_gpu)
+        snapshot = replace(snapshot, damage=tuple(_damage(snapshot, {})))
+        snapshot = replace(snapshot, driver=read_driver(driver_query, snapshot.interpreter.prefix))
+        build, folder = snapshot.build, snapshot.tensorflow_folder
+        if folder and build and build.is_cuda and (snapshot.driver.present or require_gpu):
+            from tfdoctor.collect.cuda import read_cuda
+
+            progress("loading CUDA's libraries")
+            snapshot = replace(snapshot, cuda=read_cuda(snapshot.interpreter, folder, build))
+        modules: list[str] = []
+        if selftest:
+            snapshot = _tested(snapshot, selftest, timeout, progress)
+            modules = [name for event in selftest.events() for name in event.get("modules", ())]
+    if not snapshot.passed("import"):
+        modules += surroundings.ALWAYS_LOADED
+    snapshot = replace(snapshot, shadows=tuple(surroundings.find_shadows(Path.cwd(), modules)))
+    broken = [stage for stage in snapshot.all_stages if stage.broke]
+    return _investigated(snapshot, broken, timeout, progress) if broken and snapshot.has_tensorflow else snapshot
+
+
+def _inventory(python: str, tensorflow: str | None) -> Snapshot:
+    interpreter, cpu = read_interpreter(python)
+    distributions, leftovers = read_distributions(interpreter)
+    wishes, unread = read_wishes(Path.cwd(), interpreter.markers)
+    if tensorflow is not None:
+        wishes.insert(0, named_wish(tensorflow, interpreter.markers))
+    snapshot = Snapshot(
+        interpreter=interpreter,
+        cpu=cpu,
+        host=read_host(interpreter.prefix),
+        variables=surroundings.read_variables(),
+        hook=state.read_hook(interpreter),
+        unfinished_fix=state.has_unfinished_fix(interpreter),
+        distributions=distributions,
+        leftovers=leftovers,
+        tensorflow_folder=find_tensorflow_folder(interpreter),
+        neighbours=tuple(surroundings.find_neighbours(interpreter)),
+        keras_settings=surroundings.read_keras_settings(),
+        wishes=tuple(wishes),
+        unread_wishes=tuple(unread),
+    )
+    if snapshot.tensorflow_folder is None:
+        return snapshot
+    version = snapshot.tensorflow.version if snapshot.tensorflow else "0"
+    return replace(snapshot, build=read_build(snapshot.tensorflow_folder, version, interpreter.is_windows))
+
+
+def _damage(snapshot: Snapshot, hashing: dict[str, Callable[[str], bool]]) -> Iterator[Damage]:
+    packages = snapshot.packages
+    relevant = packages.core | set(hashing) | {*ADDONS, *(name for name in packages.live if name.startswith("nvidia-"))}
+    for name, distribution in packages.live.items():
+        if name in relevant and (damage := find_damage(distribution, hashing.get(name))):
+            yield damage
+
+
+def _tested(snapshot: Snapshot, selftest: Child, timeout: float, progress: Progress) -> Snapshot:
+    python = snapshot.interpreter.executable
+    with ExitStack() as children:
+        gpu = None
+        accelerated = snapshot.build and (
+            snapshot.build.is_rocm or (snapshot.build.is_cuda and snapshot.driver.present)
+        )
+        if (
+            accelerated
+            or snapshot.packages.get("tensorflow-metal")
+            or snapshot.packages.get("tensorflow-directml-plugin")
+        ):
+            gpu = children.enter_context(Child(python, "gpu", variables={"TF_CPP_MIN_LOG_LEVEL": "0"}, timeout=timeout))
+        loaded = tuple(_load_packages(snapshot, timeout, progress))
+        if not snapshot.cpu.name:
+            snapshot = replace(snapshot, cpu=replace(snapshot.cpu, name=read_cpu_name()))
+        snapshot = replace(snapshot, stages=selftest.wait(progress))
+        # Whatever stops the import stops these too, and would only repeat itself.
+        if not snapshot.passed("import"):
+            return snapshot
+        if gpu:
+            snapshot = replace(snapshot, gpu_stages=gpu.wait(progress), gpus_listed=gpu.results().get("gpu-list"))
+        return replace(snapshot, package_stages=loaded)
+
+
+def _load_packages(snapshot: Snapshot, timeout: float, progress: Progress) -> Iterator[Stage]:
+    packages, tensorflow = snapshot.packages, snapshot.tensorflow
+    if tensorflow is None:
+        return
+    addons = [name for name in ADDONS if packages.get(name)]
+    estimator = packages.get("tensorflow-estimator")
+    # It comes with every TensorFlow before 2.16, and is a harmless leftover after.
+    if estimator and (
+        series(estimator.version) == series(tensorflow.version) or satisfies(tensorflow.version, ">=2.16")
+    ):
+        addons.remove(estimator.name)
+    skipped = {*packages.core, *ADDONS, *_NEVER_LOADED}
+    # A package installed from a folder is the user's own code, which `check` never runs.
+    declarers = [c.declarer for c in packages.conflicts if c.declarer.name not in skipped and not c.declarer.direct]
+    neighbours = {dist.name: top_modules(dist) for dist in list(dict.fromkeys(declarers))[:_MOST_NEIGHBOURS]}
+    while addons or neighbours:
+        request = {"addons": addons, "neighbours": neighbours}
+        with Child(snapshot.interpreter.executable, "packages", request, variables=CPU_ONLY, timeout=timeout) as child:
+            stages = child.wait(progress)
+        done = {stage.name.removeprefix("load:") for stage in stages if stage.name != "start"}
+        if not done:
+            return
+        yield from stages
+        # One that crashed the process must not hide those after it.
+        addons = [name for name in addons if name not in done]
+        neighbours = {name: modules for name, modules in neighbours.items() if name not in done}
+
+
+def _investigated(snapshot: Snapshot, broken: list[Stage], timeout: float, progress: Progress) -> Snapshot:
+    from tfdoctor.collect.blame import Blame
+
+    progress("tracing the failure")
+    blame = Blame(snapshot.packages)
+    suspects = {stage.name: blame.suspects(stage) for stage in broken}
+    hashing = {name: _worth_hashing(name, stage) for stage in broken for name in suspects[stage.name]}
+    snapshot = replace(snapshot, suspects=suspects, damage=tuple(_damage(snapshot, hashing)))
+    if not (failure := snapshot.failure):
+        return snapshot
+    if snapshot.interpreter.is_windows and snapshot.tensorflow_folder:
+        from tfdoctor.collect.dll import inspect_dlls
+
+        snapshot = replace(
+            snapshot, dlls=inspect_dlls(snapshot.interpreter.executable, snapshot.tensorflow_folder, failure)
+        )
+    return replace(snapshot, experiments=tuple(run_experiments(snapshot, failure, timeout, progress)))
+
+
+def _worth_hashing(name: str, stage: Stage) -> Callable[[str], bool]:
+    """TensorFlow's libraries are a gigabyte, so they are hashed only when one of them may be at fault."""
+    native = stage.outcome == "crashed" or any(suffix in " ".join(stage.errors) for suffix in (".so", "DLL", ".dylib"))
+    return lambda path: name not in TENSORFLOWS or native or os.path.splitext(path)[1] == ".py"

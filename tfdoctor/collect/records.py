@@ -1,0 +1,85 @@
+"""A distribution's RECORD: which files it owns, and whether they are still as installed."""
+
+import base64
+import csv
+import hashlib
+import os
+import re
+from collections.abc import Callable
+
+from tfdoctor.snapshot.environment import Damage, Distribution
+
+_LISTED = 8
+_CODE = re.compile(r"\.(py|pyd|dll|dylib|so(\.\d+)*)$")
+_NOT_NEEDED = re.compile(r"(^|/)(include|tests?|testdata|benchmarks?|examples?)/|_test\.py$|-info/|\.pyc$|^\.\.")
+
+
+def recorded(distribution: Distribution) -> list[list[str]]:
+    """Rows of path, hash and size. Headers, half of TensorFlow's files, are left out."""
+    try:
+        with open(os.path.join(distribution.metadata, "RECORD"), encoding="utf-8", errors="replace") as file:
+            return [row for row in csv.reader(line for line in file if "/include/" not in line) if len(row) == 3]
+    except (OSError, csv.Error):
+        return []
+
+
+def top_modules(distribution: Distribution) -> list[str]:
+    """The names to import it by; a namespace package gives its parts, such as google.protobuf."""
+    paths = [path for path, _, _ in recorded(distribution) if _CODE.search(path) and not _NOT_NEEDED.search(path)]
+    packages = {path.removesuffix("/__init__.py") for path in paths if path.endswith("/__init__.py")}
+    outermost = {path for path in packages if path.count("/") < 2 and os.path.dirname(path) not in packages}
+    names = {path.replace("/", ".") for path in outermost} | {path.split(".")[0] for path in paths if "/" not in path}
+    names = {name for name in names if name.replace(".", "_").isidentifier() and not name.startswith("_")}
+    return sorted(names - {"setup", "conftest"}) or [distribution.name.replace("-", "_")]
+
+
+def find_damage(distribution: Distribution, hash_if: Callable[[str], bool] | None = None) -> Damage | None:
+    """Compare sizes, and the hashes of the files that `hash_if` picks."""
+    rows = [row for row in recorded(distribution) if not _NOT_NEEDED.search(row[0])]
+    missing, altered = [], []
+    for path, digest, size in rows:
+        full = f"{distribution.location}/{path}"
+        try:
+            actual = os.stat(full).st_size
+        except OSError:
+            missing.append(path)
+            continue
+        # conda rewrites prefixes inside files as it installs them.
+        if distribution.conda is None and size.isdigit():
+            if actual != int(size) or (hash_if and hash_if(path) and not _matches(full, digest)):
+                altered.append(path)
+    if not missing and not altered:
+        return None
+
+    def gravest(paths: list[str]) -> tuple[str, ...]:
+        return tuple(sorted(paths, key=lambda path: (not _CODE.search(path), path.count("/")))[:_LISTED])
+
+    return Damage(
+        distribution=distribution.name,
+        missing=gravest(missing),
+        altered=gravest(altered),
+        count=len(missing) + len(altered),
+        missing_code=sum(bool(_CODE.search(path)) for path in missing),
+        recorded=len(rows),
+    )
+
+
+def share_intact(distribution: Distribution) -> float:
+    if distribution.conda and not recorded(distribution):
+        return 1.0
+    rows = [row for row in recorded(distribution) if row[0].endswith(".py") and not _NOT_NEEDED.search(row[0])][:200]
+    return sum(_matches(f"{distribution.location}/{path}", digest) for path, digest, _ in rows) / max(len(rows), 1)
+
+
+def _matches(path: str, digest: str) -> bool:
+    algorithm, _, expected = digest.partition("=")
+    if algorithm not in hashlib.algorithms_guaranteed:
+        return True
+    hashed = hashlib.new(algorithm)
+    try:
+        with open(path, "rb") as file:
+            while block := file.read(1 << 20):
+                hashed.update(block)
+    except OSError:
+        return False
+    return expected.rstrip("=") in (base64.urlsafe_b64encode(hashed.digest()).decode().rstrip("="), hashed.hexdigest())

@@ -1,0 +1,159 @@
+"""What a diagnosis says besides its findings: the target, one line an area, the tables, the next step."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfdoctor.checks.advice import command, stage_title, tensorflow_label
+from tfdoctor.finding import Area, Diagnosis, Finding, Status, Table
+from tfdoctor.sizes import format_size
+from tfdoctor.snapshot.whole import Snapshot
+
+_FAMILIES = {
+    "CPU": ("cpu",),
+    "Memory": ("memory",),
+    "GPU": ("gpu",),
+    "Packages": ("python", "install", "package", "dll"),
+}
+
+
+def about(snapshot: Snapshot) -> tuple[str, ...]:
+    tensorflow = tensorflow_label(snapshot) if snapshot.has_tensorflow else "no TensorFlow"
+    return snapshot.interpreter.executable, f"Python {snapshot.interpreter.version}", tensorflow
+
+
+def undecided(snapshot: Snapshot) -> Iterator[str]:
+    for stage in snapshot.all_stages:
+        if stage.outcome == "hung":
+            yield f"{stage_title(stage.name)} gave {stage.headline}. A larger --timeout allows it more."
+    if snapshot.require_gpu and not snapshot.gpus_listed:
+        if snapshot.driver.unknown:
+            yield f"a GPU is required, and {snapshot.driver.unknown}"
+        elif snapshot.gpus_listed is None and not snapshot.failure and (snapshot.driver.present or snapshot.quick):
+            yield "a GPU is required, and TensorFlow was not seen to use one" + (
+                ": --quick cannot try" if snapshot.quick else ""
+            )
+    if snapshot.require_memory is not None and snapshot.memory.binding is None:
+        yield "memory is required, and how much is free is unknown"
+
+
+def areas(snapshot: Snapshot, findings: Sequence[Finding]) -> Iterator[Area]:
+    states = {
+        "CPU": _cpu(snapshot),
+        "Memory": _memory(snapshot),
+        "GPU": _gpu(snapshot),
+        "Packages": _packages(snapshot),
+    }
+    for name, (status, text) in states.items():
+        for finding in findings:
+            if (
+                finding.severity != "info"
+                and not finding.ignored
+                and not finding.caused_by
+                and finding.rule.split("-")[0] in _FAMILIES[name]
+            ):
+                status, text = finding.severity, finding.summary
+                break
+        yield Area(name, status, text)
+    yield Area("Training", *_training(snapshot))
+
+
+def _cpu(snapshot: Snapshot) -> tuple[Status, str]:
+    cpu = snapshot.cpu
+    widest = next((flag.upper() for flag in ("avx512f", "avx2", "avx") if flag in (cpu.features or ())), "no AVX")
+    return "ok", ", ".join((cpu.name or snapshot.interpreter.machine, *([widest] if cpu.features is not None else [])))
+
+
+def _memory(snapshot: Snapshot) -> tuple[Status, str]:
+    limit = snapshot.memory.binding
+    if limit is None:
+        return "unknown", "unknown"
+    return "ok", f"{format_size(limit.free)} free of {format_size(limit.total)} ({limit.name})"
+
+
+def _gpu(snapshot: Snapshot) -> tuple[Status, str]:
+    driver = snapshot.driver
+    cards = [card.name + (f", {format_size(card.free)} free" if card.free is not None else "") for card in driver.cards]
+    text = "; ".join((*cards, *([f"driver {driver.version}"] if driver.version else [])))
+    if snapshot.gpus_listed and all(stage.outcome == "passed" for stage in snapshot.gpu_stages):
+        return "ok", f"{text or f'{snapshot.gpus_listed} listed'}; a matmul and a convolution ran"
+    if driver.unknown:
+        return "unknown", driver.unknown
+    return "skipped", f"{text or 'an NVIDIA card'}; not used" if driver.present else "no NVIDIA card"
+
+
+def _packages(snapshot: Snapshot) -> tuple[Status, str]:
+    loaded = [stage.name[5:] for stage in snapshot.package_stages if stage.outcome == "passed"]
+    return "ok", f"{len(snapshot.packages.live)} installed" + (f"; loaded {', '.join(loaded)}" if loaded else "")
+
+
+def _training(snapshot: Snapshot) -> tuple[Status, str]:
+    if snapshot.quick:
+        return "skipped", "not tried with --quick: the import, a training step, add-ons, the GPU"
+    if not snapshot.has_tensorflow and not snapshot.passed("import"):
+        return "skipped", "not tried: there is no TensorFlow"
+    if stopped := next((stage for stage in snapshot.stages if stage.outcome != "passed"), None):
+        return "error" if stopped.broke else "unknown", f"stopped at {stage_title(stopped.name)}"
+    return "ok", "ops, gradients, tf.data, a Keras step, save and load"
+
+
+def tables(snapshot: Snapshot) -> Iterator[Table]:
+    memory = snapshot.memory
+    rows = [(limit.name, format_size(limit.free), format_size(limit.total)) for limit in memory.limits]
+    rows.append(("swap, not counted", format_size(memory.swap_free), ""))
+    for index, card in enumerate(snapshot.driver.cards):
+        if card.free is not None and card.total:
+            rows.append((f"GPU {index}", format_size(card.free), format_size(card.total)))
+        rows += [(f"  held by {held.name} (pid {held.pid})", "", format_size(held.used or 0)) for held in card.holders]
+    if memory.untouched:
+        rows.append(('"exceeds 10%" is printed above', "", format_size(memory.untouched // 10)))
+    yield Table("Memory", ("limit", "free", "size"), tuple(rows), verbose_only=True)
+    if snapshot.cuda:
+        libraries = tuple(
+            (
+                library.name,
+                library.file,
+                (library.version or "yes") if library.loaded_from else "no",
+                library.loaded_from or "",
+                ", ".join(library.copies + library.other_versions),
+            )
+            for library in snapshot.cuda.libraries
+        )
+        yield Table(
+            "CUDA libraries", ("library", "wanted", "found", "where", "other copies"), libraries, verbose_only=True
+        )
+    if snapshot.all_stages:
+        stages = tuple(
+            (stage_title(stage.name), stage.outcome, f"{stage.seconds:.2f}") for stage in snapshot.all_stages
+        )
+        yield Table("Self-test", ("stage", "outcome", "seconds"), stages, verbose_only=True)
+
+
+def conclusion(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
+    if diagnosis.roots or diagnosis.undecided:
+        return ""
+    if snapshot.quick:
+        return "No fault found without importing TensorFlow."
+    return "TensorFlow trains." if snapshot.passed("fit") else ""
+
+
+def next_command(snapshot: Snapshot, diagnosis: Diagnosis, *flags: str) -> str:
+    safeties = {root.fix.safety for root in diagnosis.roots if root.fix and root.fix.change}
+    words = ["--apply", *["--unsafe"] * (safeties == {"unsafe"}), *["--require-gpu"] * snapshot.require_gpu, *flags]
+    return command(snapshot, "tfdoctor", "fix", *words, "--python", snapshot.interpreter.executable) if safeties else ""
+
+
+def data(snapshot: Snapshot) -> dict[str, Any]:
+    limit, untouched = snapshot.memory.binding, snapshot.memory.untouched
+    return {
+        "target": {
+            "python": snapshot.interpreter.executable,
+            "python_version": snapshot.interpreter.version,
+            "tensorflow_version": snapshot.tensorflow.version if snapshot.tensorflow else None,
+        },
+        "stages": [{"name": stage.name, "outcome": stage.outcome} for stage in snapshot.all_stages],
+        "headroom": {
+            "free_bytes": limit.free if limit else None,
+            "limit": limit.name if limit else None,
+            "allocation_warning_bytes": untouched // 10 if untouched else None,
+        },
+    }

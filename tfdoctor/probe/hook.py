@@ -1,0 +1,43 @@
+"""Written by `tfdoctor fix`; `tfdoctor undo` removes it. Its settings are in the JSON file beside it.
+
+It does nothing until TensorFlow is imported, and then sets variables and loads libraries that TensorFlow cannot find.
+"""
+
+import os
+import sys
+
+_loaded = []  # type: list[object]
+
+
+class _OnImport:
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> None
+        if name in ("tensorflow", "keras", "tf_keras") and not _loaded:
+            activate()
+
+
+def activate():
+    # type: () -> None
+    import ctypes
+    import json
+
+    _loaded.append(None)
+    with open(os.path.splitext(__file__)[0] + ".json", encoding="utf-8") as file:
+        settings = json.load(file)
+    for name, value in settings["variables"].items():
+        earlier = os.environ.get(name, "")
+        # XLA's flags add up, and the last of a name wins.
+        os.environ[name] = (earlier + " " + value).strip() if name == "XLA_FLAGS" else value
+    for folder in filter(os.path.isdir, settings["path"]):
+        os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", "")
+        if hasattr(os, "add_dll_directory"):
+            _loaded.append(os.add_dll_directory(folder))
+    # Twice, because a library may need one that comes later. One that is gone is left for TensorFlow to report.
+    for library in settings["preload"] * 2:
+        try:
+            _loaded.append(ctypes.CDLL(library))
+        except OSError:
+            continue
+
+
+sys.meta_path.insert(0, _OnImport())

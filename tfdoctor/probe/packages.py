@@ -1,0 +1,40 @@
+"""Really load add-ons, and packages whose declared requirements are broken."""
+
+import functools
+import importlib
+import time
+from typing import List
+
+from .channel import Channel
+from .selftest import import_tensorflow
+
+_LAZY_NAMES_SECONDS = 3
+
+
+def main(channel: Channel) -> None:
+    for name, modules in channel.request["neighbours"].items():
+        channel.stage("load:" + name, functools.partial(_load_neighbour, modules))
+    for name in channel.request["addons"]:
+        channel.stage("load:" + name, functools.partial(_load_addon, name.replace("-", "_")))
+
+
+def _load_neighbour(modules: List[str]) -> None:
+    for name in modules:
+        module = importlib.import_module(name)
+        # A lazy package imports nothing until one of its names is used.
+        deadline = time.monotonic() + _LAZY_NAMES_SECONDS
+        for attribute in getattr(module, "__all__", ()):
+            if time.monotonic() < deadline:
+                getattr(module, attribute, None)
+
+
+def _load_addon(name: str) -> None:
+    tf = import_tensorflow()
+    module = importlib.import_module(name)
+    # These three put off their real work until first use.
+    if name == "tensorflow_io":
+        module.audio.resample(tf.zeros([100, 1]), 100, 50)
+    elif name == "tensorflow_probability":
+        module.distributions.Normal(0.0, 1.0).log_prob(0.0)
+    elif name == "tensorflow_estimator":
+        tf.estimator.RunConfig()

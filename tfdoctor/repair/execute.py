@@ -1,0 +1,100 @@
+"""Carry out one plan. The caller holds the lock and has taken the checkpoint."""
+
+import os
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from tfdoctor.collect.child import LAUNCHER
+from tfdoctor.collect.state import HOOK_NAME
+from tfdoctor.finding import Edit, Hook
+from tfdoctor.repair.plan import Plan, conda_arguments
+from tfdoctor.repair.tools import Refused, Tools
+from tfdoctor.snapshot.names import satisfies
+from tfdoctor.snapshot.whole import Snapshot
+
+
+def execute(snapshot: Snapshot, plan: Plan, tools: Tools) -> None:
+    by_pip = _uses_pip(snapshot, plan)
+    # uv has no --user, but the user base has a prefix's layout on Linux.
+    uv_target = ["--prefix", snapshot.interpreter.user_scheme["data"]] if plan.for_user else []
+    if removed := [move.name for move in plan.moves if move.new is None and not move.by_conda]:
+        if by_pip:
+            tools.pip("uninstall", "--yes", *removed, user=plan.for_user)
+        else:
+            tools.uv_pip("uninstall", *uv_target, *removed)
+    for path in plan.delete:
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path)
+        else:
+            Path(path).unlink(missing_ok=True)
+    for exact, loose in zip(
+        conda_arguments(snapshot, plan.moves), conda_arguments(snapshot, plan.moves, exact=False), strict=True
+    ):
+        try:
+            tools.conda(*exact)
+        except Refused:
+            tools.conda(*loose)
+    if pins := [f"{move.name}=={move.new}" for move in plan.moves if move.new and not move.by_conda]:
+        flags = ["--no-deps", *["--no-cache-dir"] * plan.change.bypass_cache]
+        if by_pip:
+            tools.pip(
+                "install",
+                *flags,
+                "--force-reinstall",
+                "--user" if plan.for_user else "--no-user",
+                *pins,
+                user=plan.for_user,
+            )
+        else:
+            tools.uv_pip("install", *flags, "--reinstall", *uv_target, *pins)
+    for edit in plan.change.edits:
+        _edit(edit)
+    if plan.change.hook:
+        scheme = snapshot.interpreter.user_scheme if plan.for_user else snapshot.interpreter.scheme
+        _write_hook(Path(scheme["purelib"]), snapshot.hook, plan.change.hook)
+
+
+def _uses_pip(snapshot: Snapshot, plan: Plan) -> bool:
+    """The environment's own installer, unless its pip is missing, moving, or too old for today's wheels."""
+    pip = snapshot.packages.get("pip")
+    if pip is None or not satisfies(pip.version, ">=20.3") or any(move.name == "pip" for move in plan.moves):
+        return False
+    installers = Counter(dist.installer for dist in snapshot.distributions)
+    return plan.for_user or installers["pip"] >= installers["uv"]
+
+
+def _edit(edit: Edit) -> None:
+    if edit.rename_to:
+        if os.path.lexists(edit.rename_to):
+            raise Refused(f"{edit.rename_to} exists already")
+        os.rename(edit.path, edit.rename_to)
+        return
+    # As bytes, so that the file's line endings and encoding stay as they are.
+    lines = Path(edit.path).read_bytes().splitlines(keepends=True)
+    lines[edit.line - 1] = re.sub(
+        edit.old.encode(), edit.new.encode(), lines[edit.line - 1], count=1, flags=re.IGNORECASE
+    )
+    Path(edit.path).write_bytes(b"".join(lines))
+
+
+def _write_hook(site: Path, present: Hook, added: Hook) -> None:
+    hook = Hook(
+        variables={**present.variables, **added.variables},
+        preload=tuple(dict.fromkeys(added.preload + present.preload)),
+        path=tuple(dict.fromkeys(present.path + added.path)),
+    )
+    contents = {
+        "json": msgspec.json.format(msgspec.json.encode(hook)),
+        "py": LAUNCHER.with_name("hook.py").read_bytes(),
+        "pth": f"import {HOOK_NAME}\n".encode(),
+    }
+    site.mkdir(parents=True, exist_ok=True)
+    for suffix, content in contents.items():
+        path = site / f"{HOOK_NAME}.{suffix}"
+        # The checkpoint shares the old file, so it is replaced and never rewritten.
+        path.unlink(missing_ok=True)
+        path.write_bytes(content)

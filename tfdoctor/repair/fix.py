@@ -1,0 +1,164 @@
+"""`tfdoctor fix` from start to end: the plan, the cure in place, or a new environment."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tfdoctor.checks.advice import command
+from tfdoctor.checks.relapse import relapses
+from tfdoctor.collect.child import DEFAULT_TIMEOUT
+from tfdoctor.collect.gather import collect
+from tfdoctor.collect.state import STATE_FOLDER
+from tfdoctor.engine.diagnose import CHECKS, Check, diagnose
+from tfdoctor.engine.overview import next_command
+from tfdoctor.engine.settings import Settings
+from tfdoctor.errors import DoctorError
+from tfdoctor.finding import Area, Diagnosis, ranked
+from tfdoctor.repair import guard, new_environment
+from tfdoctor.repair.cure import Attempt, Cure, State
+from tfdoctor.repair.tools import find_conda
+from tfdoctor.snapshot.whole import Snapshot
+
+
+class Fixer(Struct, frozen=True, kw_only=True):
+    python: str
+    # Whether the user named the target, as changing a system Python or conda's base requires.
+    named: bool = True
+    settings: Settings = Settings()
+    tensorflow: str | None = None
+    unsafe: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    checks: Sequence[Check] = CHECKS
+    tell: Callable[[str], None] = lambda _: None
+    progress: Callable[[str], None] = lambda _: None
+
+    def preview(self) -> Diagnosis:
+        state = self._examine()
+        if not _has_changes(state):
+            return state.diagnosis
+        diagnosis = Cure(state, self._examine, self.unsafe, self.tell).preview()
+        return replace(diagnosis, next_command=self._next(state.snapshot, diagnosis))
+
+    def apply(self) -> Diagnosis:
+        first = self._examine()
+        snapshot = first.snapshot
+        if not _has_changes(first) and not snapshot.unfinished_fix:
+            return replace(first.diagnosis, conclusion=f"Nothing was changed. {first.diagnosis.conclusion}".strip())
+        guard.refuse_unless_changeable(snapshot, self.named)
+        if filesystem := guard.shared_filesystem(snapshot.interpreter.prefix):
+            self.tell(
+                f"This environment is on {filesystem}: jobs that use it on other machines cannot be seen from here"
+            )
+        with guard.locked(guard.state_folder(snapshot)) as journal:
+            if snapshot.unfinished_fix or any(fix.is_open for fix in journal.fixes):
+                raise DoctorError("An earlier fix is unfinished. Run `tfdoctor undo` to take it back first.")
+            cure = Cure(first, lambda: self._examine(while_fixing=True), self.unsafe, self.tell)
+            cure.apply(journal.begin())
+        return self._outcome(snapshot, cure)
+
+    def build(self, prefix: Path) -> Diagnosis:
+        new_environment.claim(prefix)
+        snapshot = self._examine(quick=True).snapshot
+        existed = prefix.exists()
+        try:
+            python = new_environment.create(snapshot, prefix, self.tell)
+            wanted = (
+                None if new_environment.needs_baseline_build(snapshot) else new_environment.wanted_tensorflow(snapshot)
+            )
+            diagnosis = replace(self, python=python, named=True, tensorflow=wanted).apply()
+            if {"name": "fit", "outcome": "passed"} not in diagnosis.data["stages"]:
+                raise DoctorError(f"TensorFlow did not train in {prefix}, so it was removed. {_why_not(diagnosis)}")
+        except BaseException:
+            new_environment.discard(prefix, keep_folder=existed)
+            raise
+        shutil.rmtree(prefix / STATE_FOLDER, ignore_errors=True)
+        conclusion = "The new environment trains; the old one is unchanged. To take it back, delete its folder."
+        return replace(diagnosis, script=("# to use it:", _activation(snapshot, prefix)), conclusion=conclusion)
+
+    def _examine(self, *, quick: bool = False, while_fixing: bool = False) -> State:
+        snapshot = collect(
+            self.python,
+            quick=quick,
+            require_gpu=self.settings.require_gpu,
+            tensorflow=self.tensorflow,
+            timeout=self.timeout,
+            progress=self.progress,
+        )
+        snapshot = replace(snapshot, unfinished_fix=snapshot.unfinished_fix and not while_fixing)
+        return State(snapshot, diagnose(snapshot, self.settings, self.checks))
+
+    def _next(self, snapshot: Snapshot, diagnosis: Diagnosis) -> str:
+        return next_command(snapshot, diagnosis, *(["--tensorflow", self.tensorflow] if self.tensorflow else []))
+
+    def _outcome(self, before: Snapshot, cure: Cure) -> Diagnosis:
+        after, diagnosis, attempts = cure.state.snapshot, cure.state.diagnosis, cure.attempts
+        held_back = {attempt.finding: attempt.fix for attempt in attempts if attempt.outcome == "needs --unsafe"}
+        findings = [
+            # Its safe fixes have all been tried, so only an unsafe or a manual one is still advice.
+            replace(
+                found,
+                fixes=(held_back[found.id],)
+                if found.id in held_back
+                else tuple(f for f in found.fixes if not f.change),
+            )
+            if found in diagnosis.roots
+            else found
+            for found in diagnosis.findings
+        ]
+        diagnosis = replace(diagnosis, findings=ranked([*findings, *relapses(before, after)], self.settings.ignore))
+        changed = any(attempt.outcome == "kept" for attempt in attempts)
+        result = "The environment is as it was."
+        if changed:
+            result = (
+                "Partly cured." if diagnosis.roots else "Cured: a training step ran."
+            ) + " `tfdoctor undo` takes it back."
+        listed = [
+            {
+                "finding": a.finding,
+                "summary": a.fix.summary,
+                "commands": a.fix.commands,
+                "outcome": a.outcome,
+                "reason": a.reason,
+            }
+            for a in attempts
+        ]
+        return replace(
+            diagnosis,
+            areas=(*diagnosis.areas, *_attempt_lines(attempts, cured=not diagnosis.roots)),
+            conclusion=result,
+            next_command=self._next(after, diagnosis),
+            data={**diagnosis.data, "attempts": listed, "changed": changed},
+        )
+
+
+def _has_changes(state: State) -> bool:
+    return any(fix.change for root in state.diagnosis.roots for fix in root.fixes)
+
+
+def _attempt_lines(attempts: list[Attempt], cured: bool) -> Iterator[Area]:
+    for attempt in attempts:
+        if attempt.outcome == "kept":
+            yield Area("Changed", "ok", attempt.fix.summary)
+        elif attempt.outcome == "rolled back" or (attempt.outcome == "not possible" and not cured):
+            yield Area("Tried", "skipped", f"{attempt.fix.summary}; {attempt.outcome}: {attempt.reason}")
+
+
+def _why_not(diagnosis: Diagnosis) -> str:
+    reasons = [attempt["reason"] for attempt in diagnosis.data.get("attempts", ()) if attempt["reason"]]
+    return ". ".join([*(root.summary for root in diagnosis.roots[:1]), *reasons[-1:], *diagnosis.undecided])
+
+
+def _activation(snapshot: Snapshot, prefix: Path) -> str:
+    if (prefix / "conda-meta").is_dir():
+        program = os.path.basename(find_conda() or "conda").removesuffix(".exe")
+        return command(snapshot, program, "activate", str(prefix))
+    shell = snapshot.host.shell
+    script = {"powershell": "Activate.ps1", "cmd": "activate.bat", "fish": "activate.fish", "csh": "activate.csh"}.get(
+        shell, "activate"
+    )
+    path = str(prefix / ("Scripts" if snapshot.interpreter.is_windows else "bin") / script)
+    return command(snapshot, path) if shell in ("powershell", "cmd") else command(snapshot, "source", path)

@@ -1,0 +1,242 @@
+"""A fix made exact: which versions move, which paths go, how safe that is, and the equivalent commands."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from tfdoctor.checks.advice import command, pip_command, removal_command
+from tfdoctor.collect.records import recorded
+from tfdoctor.finding import Change, Fix, Safety
+from tfdoctor.repair.guard import installs_for_user
+from tfdoctor.repair.journal import is_below
+from tfdoctor.repair.resolver import resolve
+from tfdoctor.repair.tools import Refused, Tools, find_conda
+from tfdoctor.sizes import format_size
+from tfdoctor.snapshot.environment import Distribution
+from tfdoctor.snapshot.names import ADDONS, TENSORFLOWS, as_version, series
+from tfdoctor.snapshot.whole import Snapshot
+
+_MOVES_SHOWN = 4
+
+
+class Move(Struct, frozen=True):
+    name: str
+    old: Distribution | None
+    new: str | None
+
+    def __str__(self) -> str:
+        if self.old is None or self.new is None:
+            return f"add {self.name} {self.new}" if self.new else f"remove {self.old.label if self.old else self.name}"
+        return f"reinstall {self.old.label}" if self.old.version == self.new else f"{self.old.label} → {self.new}"
+
+    @property
+    def by_conda(self) -> bool:
+        return self.old is not None and self.old.conda is not None
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    fix: Fix
+    change: Change
+    moves: tuple[Move, ...]
+    delete: tuple[str, ...]
+    for_user: bool
+    # Everything that the plan may write.
+    roots: tuple[str, ...]
+
+    @property
+    def key(self) -> object:
+        """Equal for two plans that would do the same."""
+        moves = tuple((move.name, move.new) for move in self.moves)
+        return moves, self.delete, self.change.bypass_cache, self.change.edits, repr(self.change.hook)
+
+    def packages(self, snapshot: Snapshot) -> list[str]:
+        """Those whose records it may touch."""
+        deleted = [dist.name for dist in snapshot.distributions if dist.metadata in self.delete]
+        return [*(move.name for move in self.moves), *deleted]
+
+
+def make_plan(snapshot: Snapshot, fix: Fix, tools: Tools) -> Plan:
+    live, change = snapshot.packages.live, fix.change or Change()
+    resolution = resolve(snapshot, change, tools)
+    targets: dict[str, str | None] = {
+        name: version
+        for name, version in resolution.versions.items()
+        if name not in live or as_version(live[name].version) != as_version(version)
+    }
+    targets |= {name: live[name].version for name in change.reinstall if name not in targets}
+    targets |= dict.fromkeys(change.uninstall)
+    moves = tuple(
+        Move(name, live.get(name), version)
+        for name, version in sorted(targets.items(), key=lambda item: item[0] not in TENSORFLOWS)
+    )
+    if not (moves or change.delete or change.edits or change.hook):
+        raise Refused("that is what is installed already")
+    if direct := next((move for move in moves if move.old and move.old.direct and move.new == move.old.version), None):
+        raise Refused(f"{direct.name} was installed from a folder or URL, so an index's copy may differ")
+
+    user_site = os.path.realpath(snapshot.interpreter.user_scheme.get("purelib", os.devnull))
+    for_user = installs_for_user(snapshot) or any(move.old and move.old.location == user_site for move in moves)
+    folders = _writable_folders(snapshot, for_user)
+    delete = tuple(dict.fromkeys(_in_the_way(snapshot, change, moves)))
+    for move in moves:
+        if (
+            move.old
+            and not _is_inside(move.old.metadata, folders)
+            and (move.new is None or _comes_first(snapshot, move.old, folders))
+        ):
+            raise Refused(f"{move.old.label} is in {move.old.location}, outside this environment")
+    if outside := next((path for path in change.delete if not _is_inside(path, folders)), None):
+        raise Refused(f"{outside} is outside this environment")
+    delete = tuple(path for path in delete if _is_inside(path, folders))
+
+    risks = [
+        *(f"breaks what {text.replace(' requires ', ' requires: ')}" for text in resolution.broken),
+        *_risks(snapshot, moves),
+    ]
+    safety: Safety = "unsafe" if risks else fix.safety
+    edited = [
+        os.path.realpath(edit.path) if not edit.rename_to else os.path.abspath(edit.path) for edit in change.edits
+    ]
+    edited += [edit.rename_to for edit in change.edits if edit.rename_to]
+    commands = tuple(_commands(snapshot, moves, delete, for_user)) or fix.commands
+    summary = _summary(fix, moves, risks, _download_size(moves, tools))
+    roots = tuple(edited) if edited else tuple(folders)
+    return Plan(
+        fix=Fix(safety, summary, commands, change),
+        change=change,
+        moves=moves,
+        delete=delete,
+        for_user=for_user,
+        roots=roots,
+    )
+
+
+def _writable_folders(snapshot: Snapshot, for_user: bool) -> list[str]:
+    interpreter = snapshot.interpreter
+    if interpreter.kind != "system" and not for_user:
+        return [os.path.realpath(interpreter.prefix)]
+    # The prefix is /usr or ~/.local, far too much to link; these are the parts that wheels write to.
+    scheme = interpreter.user_scheme if for_user else interpreter.scheme
+    data = ("etc/jupyter", "share/jupyter", "share/man", f"include/python{interpreter.series}")
+    folders = [
+        scheme["purelib"],
+        scheme["platlib"],
+        scheme["scripts"],
+        *(os.path.join(scheme["data"], name) for name in data),
+    ]
+    return list(dict.fromkeys(map(_first_missing, map(os.path.realpath, folders))))
+
+
+def _first_missing(folder: str) -> str:
+    """Its outermost parent that is yet to be created, so that undo removes those too."""
+    return _first_missing(parent) if not os.path.exists(parent := os.path.dirname(folder)) else folder
+
+
+def _is_inside(path: str, folders: list[str]) -> bool:
+    return any(is_below(os.path.normpath(path), folder) for folder in folders)
+
+
+def _comes_first(snapshot: Snapshot, dist: Distribution, folders: list[str]) -> bool:
+    """Whether it would still be imported ahead of a copy installed inside."""
+    if any(dist.location == os.path.realpath(folder) for folder in snapshot.interpreter.scheme.values()):
+        return False
+    places = map(os.path.realpath, snapshot.interpreter.path)
+    return (
+        next(place for place in places if place == dist.location or place in folders or _is_inside(place, folders))
+        == dist.location
+    )
+
+
+def _in_the_way(snapshot: Snapshot, change: Change, moves: tuple[Move, ...]) -> Iterator[str]:
+    """What an installer would refuse to remove, or would not know to."""
+    moved = {move.name for move in moves if not move.by_conda}
+    for dist in snapshot.distributions:
+        if dist.stale and (dist.metadata in change.delete or dist.name in moved):
+            yield from _remains(snapshot, dist)
+    yield from change.delete
+    for move in moves:
+        old = move.old
+        if old and not old.has_file_list and not old.conda:
+            module = os.path.join(old.location, old.name.replace("-", "_"))
+            yield from filter(os.path.lexists, (module, f"{module}.py", old.metadata))
+        # A library left from another TensorFlow is loaded all the same, so the folder starts empty.
+        owns_folder = old is None or any(row[0] == "tensorflow/__init__.py" for row in recorded(old))
+        alone = all(dist.name in moved for dist in snapshot.packages.tensorflows)
+        if move.name in TENSORFLOWS and move.name in moved and owns_folder and alone and snapshot.tensorflow_folder:
+            yield os.path.realpath(snapshot.tensorflow_folder)
+
+
+def _remains(snapshot: Snapshot, stale: Distribution) -> Iterator[str]:
+    """A stale record, and the files that only it owns."""
+    neighbours = [dist for dist in snapshot.distributions if not dist.stale and dist.location == stale.location]
+    if recorded(stale) and all(recorded(dist) for dist in neighbours if dist.name == stale.name):
+        owned = {row[0] for dist in neighbours for row in recorded(dist)}
+        paths = (row[0] for row in recorded(stale) if row[0] not in owned and not re.search(r"^\.\.|-info/", row[0]))
+        yield from filter(os.path.isfile, (os.path.join(stale.location, path) for path in paths))
+    yield stale.metadata
+
+
+def _risks(snapshot: Snapshot, moves: tuple[Move, ...]) -> Iterator[str]:
+    related = {*snapshot.packages.core, *ADDONS, "setuptools", "keras", "numpy", "protobuf"}
+    for move in moves:
+        unrelated = move.name not in related and not move.name.startswith("nvidia-")
+        if move.old and move.new and unrelated and as_version(move.new).major < as_version(move.old.version).major:
+            yield f"takes {move.name} back a major version"
+
+
+def _summary(fix: Fix, moves: tuple[Move, ...], risks: list[str], download: int) -> str:
+    shown = [str(move) for move in moves[:_MOVES_SHOWN]] + (
+        [f"{len(moves) - _MOVES_SHOWN} more"] if moves[_MOVES_SHOWN:] else []
+    )
+    notes = [*risks, *([f"downloads up to {format_size(download)}"] if download else [])]
+    return "; ".join([f"{fix.summary}: {', '.join(shown)}" if shown else fix.summary, *notes])
+
+
+def _download_size(moves: tuple[Move, ...], tools: Tools) -> int:
+    """Of NVIDIA's wheels, which run to gigabytes; 0 where the index does not say."""
+    pins = [f"{move.name}=={move.new}\n" for move in moves if move.new and move.name.startswith("nvidia-")]
+    if not pins:
+        return 0
+    with tempfile.TemporaryDirectory(prefix="tfdoctor-") as scratch:
+        (listing := Path(scratch, "pins.in")).write_text("".join(pins))
+        lock = tools.uv_pip("compile", str(listing), "--no-deps", "--format", "pylock.toml")
+    return sum(max(map(int, re.findall(r"size = (\d+)", package)), default=0) for package in lock.split("[[packages]]"))
+
+
+def _commands(snapshot: Snapshot, moves: tuple[Move, ...], delete: tuple[str, ...], for_user: bool) -> Iterator[str]:
+    if removed := [move.name for move in moves if move.new is None and not move.by_conda]:
+        yield pip_command(snapshot, "uninstall", *removed)
+    yield from (removal_command(snapshot, path) for path in delete if os.path.isdir(path) or path.endswith("-info"))
+    for arguments in conda_arguments(snapshot, moves):
+        yield command(snapshot, os.path.basename(find_conda() or "conda"), *arguments)
+    if pins := [f"{move.name}=={move.new}" for move in moves if move.new and not move.by_conda]:
+        again = any(move.old and move.old.version == move.new for move in moves)
+        yield pip_command(
+            snapshot, "install", "--no-deps", *["--force-reinstall"] * again, *["--user"] * for_user, *pins
+        )
+
+
+def conda_arguments(snapshot: Snapshot, moves: tuple[Move, ...], exact: bool = True) -> Iterator[list[str]]:
+    """Without `exact`, any patch release will do: conda's channels do not carry every version."""
+    owned = [(move, move.old.conda) for move in moves if move.old and move.old.conda]
+    common = ["--yes", "--prefix", snapshot.interpreter.prefix]
+    if removed := [record.name for move, record in owned if move.new is None]:
+        yield ["remove", *common, "--force", *removed]
+    specs = [f"{record.name}={move.new if exact else series(move.new)}" for move, record in owned if move.new]
+    if specs:
+        # By name, so that the user's own mirror is used and no token is shown.
+        channels = dict.fromkeys(
+            "defaults" if "pkgs/" in record.channel else record.channel.rpartition("/")[2] for _, record in owned
+        )
+        again = any(move.old and move.old.version == move.new for move, _ in owned)
+        held = [
+            f"{d.conda.name}={d.version}"
+            for d in snapshot.packages.tensorflows
+            if d.conda and d.name not in {m.name for m in moves}
+        ]
+        flags = [*(f"--channel={channel}" for channel in channels if channel), *["--force-reinstall"] * again]
+        yield ["install", *common, *flags, *specs, *([] if again else held)]

@@ -1,0 +1,176 @@
+"""Turn requirements into exact versions that move few packages and break no bystander.
+
+pip and uv both break an installed package's requirement and exit 0, so those requirements go in as constraints. When
+they cannot all hold, the packages in the way are allowed to move too.
+"""
+
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from tfdoctor.checks.versions import limits_for
+from tfdoctor.finding import Change
+from tfdoctor.repair.tools import Refused, Tools
+from tfdoctor.snapshot.names import TENSORFLOWS, as_version, normalised, parse_requirement, satisfies
+from tfdoctor.snapshot.whole import Snapshot
+
+_MOST_ROUNDS = 6
+# Building these from source takes a compiler and an hour, so a release with no wheel is no candidate.
+_WHEELS_ONLY = (*TENSORFLOWS, "numpy", "scipy", "pandas", "h5py", "grpcio", "jaxlib", "ml-dtypes", "protobuf", "optree")
+
+
+class Resolution(Struct, frozen=True):
+    versions: dict[str, str]
+    # Requirements of installed packages that hold now and would no longer.
+    broken: tuple[str, ...] = ()
+
+
+def resolve(snapshot: Snapshot, change: Change, tools: Tools) -> Resolution:
+    if not change.require and not change.renew:
+        return Resolution({})
+    with tempfile.TemporaryDirectory(prefix="tfdoctor-") as scratch:
+        return _Resolver(snapshot, change, tools, Path(scratch)).run()
+
+
+def _name(requirement: str) -> str:
+    return normalised(parse_requirement(requirement).name)
+
+
+class _Resolver:
+    def __init__(self, snapshot: Snapshot, change: Change, tools: Tools, scratch: Path) -> None:
+        self.change, self.tools, self.scratch, self.packages = change, tools, scratch, snapshot.packages
+        self.installed = {name: dist for name, dist in snapshot.packages.live.items() if name not in change.uninstall}
+        self.wanted = [*change.require, *change.renew]
+        self.named = set(map(_name, self.wanted))
+        self.installs_tensorflow = not self.named.isdisjoint(TENSORFLOWS)
+        self.tensorflow = None if self.installs_tensorflow or not snapshot.tensorflow else snapshot.tensorflow.version
+        self.wishes = {wish.name: re.sub(r"\[.*\]", "", wish.requirement) for wish in reversed(snapshot.wishes)}
+
+    def run(self) -> Resolution:
+        best = None
+        for _ in range(_MOST_ROUNDS):
+            try:
+                versions = self._loosening()
+            except Refused:
+                if best is None:
+                    raise
+                break
+            if self.installs_tensorflow and self.tensorflow is None:
+                # Now that its version is known, its undeclared limits apply.
+                self.tensorflow = next(
+                    (versions[name] for name in self.named if name in TENSORFLOWS and name in versions), ""
+                )
+                continue
+            broken = dict(self._broken(versions))
+            resolution = Resolution(versions, tuple(broken.values()))
+            movable = [name for name in broken if not self._is_fixed(name) and name not in self.change.overrule]
+            if not broken:
+                return resolution
+            best = best or resolution
+            if not movable:
+                break
+            self.wanted += movable
+        if best is None:
+            raise Refused("no set of versions was found")
+        return best
+
+    def _loosening(self) -> dict[str, str]:
+        """Honour as much as possible: the project's pins, then unmet requirements, then bystanders, then TensorFlow."""
+        moving = set(map(_name, self.wanted))
+        essential, holding, unmet = self._limits(), [], []
+        for dist in self.installed.values():
+            is_tensorflow = dist.name in TENSORFLOWS
+            if dist.name in moving or dist.name in self.change.overrule or (is_tensorflow and self.installs_tensorflow):
+                continue
+            for text in dist.requires:
+                name, bare = _name(text), re.sub(r"\[.*\]", "", text)
+                if name not in TENSORFLOWS and (self._holds(text) or name in self.named):
+                    (essential if is_tensorflow else holding if self._holds(text) else unmet).append(bare)
+        wishes = [
+            text
+            for name, text in self.wishes.items()
+            if name not in TENSORFLOWS and (name in self.named or name not in self.installed or self._holds(text))
+        ]
+        tiers = [essential + holding + unmet + wishes, essential + holding + unmet, essential + holding, essential]
+        *stricter, loosest = dict.fromkeys(map(tuple, tiers))
+        for constraints in stricter:
+            try:
+                return self._compile(constraints)
+            except Refused:
+                continue
+        return self._compile(loosest)
+
+    def _limits(self) -> list[str]:
+        limits = limits_for(self.tensorflow) if self.tensorflow else []
+        return [text for text in limits if self.installs_tensorflow or self._holds(text)]
+
+    def _holds(self, requirement: str) -> bool:
+        provider = self.packages.provider(_name(requirement))
+        return provider is not None and satisfies(provider.version, parse_requirement(requirement).specifier)
+
+    def _is_fixed(self, name: str) -> bool:
+        """TensorFlow stays, and so does whatever no index could supply again."""
+        dist = self.installed[name]
+        if name in TENSORFLOWS:
+            return not self.installs_tensorflow
+        return name not in self.named and (dist.direct or "+" in dist.version)
+
+    def _broken(self, versions: dict[str, str]) -> Iterator[tuple[str, str]]:
+        for dist in self.installed.values():
+            if dist.name in versions or (dist.name in TENSORFLOWS and self.installs_tensorflow):
+                continue
+            for text in filter(self._holds, dist.requires):
+                name = _name(text)
+                version = self.tensorflow if name in TENSORFLOWS else versions.get(name)
+                if version and not satisfies(version, parse_requirement(text).specifier):
+                    yield dist.name, f"{dist.label} requires {text}"
+
+    def _compile(self, constraints: Iterable[str]) -> dict[str, str]:
+        stubs = {name: dist.version for name, dist in self.installed.items() if self._is_fixed(name)}
+        # Add-ons require the name `tensorflow`; without this they would drag it in over tensorflow-cpu.
+        if self.tensorflow and "tensorflow" not in self.named:
+            stubs["tensorflow"] = self.tensorflow
+        renewed = set(self.change.renew)
+        files = {
+            "wanted.in": [*self.wanted, *(f"{name} @ {self._stub(name, version)}" for name, version in stubs.items())],
+            "constraints.txt": constraints,
+            # uv prefers the versions that it finds in the output file.
+            "pins.txt": [
+                f"{name}=={as_version(dist.version)}" for name, dist in self.installed.items() if name not in renewed
+            ],
+        }
+        for name, lines in files.items():
+            (self.scratch / name).write_text(
+                "".join(f"{line}\n" for line in lines if _is_valid(line)), encoding="utf-8"
+            )
+        wanted, constraints_file, pins = (self.scratch / name for name in files)
+        flags = ["--quiet", "--no-header", "--no-annotate", "--no-sources", f"--only-binary={','.join(_WHEELS_ONLY)}"]
+        flags += [
+            f"--exclude-newer-package={name}={self.change.as_of}" for name in sorted(renewed) if self.change.as_of
+        ]
+        self.tools.uv_pip(
+            "compile", str(wanted), "--constraint", constraints_file.as_uri(), "--output-file", str(pins), *flags
+        )
+        found = re.findall(r"^([\w.-]+)==([^\s;]+)", pins.read_text(encoding="utf-8"), re.MULTILINE)
+        return {normalised(name): version for name, version in found if normalised(name) not in stubs}
+
+    def _stub(self, name: str, version: str) -> str:
+        """An empty wheel that stands for an installed package while resolving. It is never installed."""
+        stem = f"{name.replace('-', '_')}-{as_version(version)}"
+        path = self.scratch / f"{stem}-py3-none-any.whl"
+        with zipfile.ZipFile(path, "w") as wheel:
+            wheel.writestr(
+                f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {as_version(version)}\n"
+            )
+        return path.as_uri()
+
+
+def _is_valid(requirement: str) -> bool:
+    try:
+        return bool(parse_requirement(requirement))
+    except ValueError:
+        return False

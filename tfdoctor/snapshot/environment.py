@@ -1,0 +1,121 @@
+"""The target interpreter and what is installed for it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Interpreter(Struct, frozen=True, kw_only=True):
+    executable: str
+    version: str
+    prefix: str
+    kind: Literal["venv", "conda", "conda-base", "system"] = "venv"
+    platform: str = "linux"
+    machine: str = "x86_64"
+    bits: int = 64
+    libc: str = ""
+    free_threaded: bool = False
+    markers: dict[str, str] = {}
+    path: tuple[str, ...] = ()
+    # sysconfig's purelib, platlib, scripts and data, for the environment and for `--user`.
+    scheme: dict[str, str] = {}
+    user_scheme: dict[str, str] = {}
+    made_by_uv: bool = False
+    externally_managed: bool = False
+    writable: bool = True
+
+    @property
+    def series(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def is_windows(self) -> bool:
+        return self.platform == "win32"
+
+    @property
+    def is_x86(self) -> bool:
+        return self.machine.lower() in ("x86_64", "amd64", "i686", "i386", "x86")
+
+
+class CondaRecord(Struct, frozen=True):
+    name: str
+    channel: str
+
+
+class Distribution(Struct, frozen=True, kw_only=True):
+    # Normalised: lower case, with hyphens.
+    name: str
+    version: str
+    metadata: str = ""
+    location: str = ""
+    installer: str = ""
+    # Requirements whose markers hold for the target, and those of the `and-cuda` extra.
+    requires: tuple[str, ...] = ()
+    cuda_requires: tuple[str, ...] = ()
+    has_file_list: bool = True
+    # Installed from a folder or a URL, so no index can supply it again.
+    direct: bool = False
+    conda: CondaRecord | None = None
+    installed_at: float = 0.0
+    # Another record of this name in the same folder describes the files that are there.
+    stale: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Damage(Struct, frozen=True, kw_only=True):
+    """Files that differ from a distribution's RECORD; the lists hold the first few of each kind."""
+
+    distribution: str
+    missing: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()
+    count: int = 0
+    # Python files and libraries among the missing, tests aside.
+    missing_code: int = 0
+    recorded: int = 0
+
+
+class Leftover(Struct, frozen=True):
+    """What pip renamed to `~...` and never removed. Name and version are known from leftover metadata."""
+
+    path: str
+    name: str = ""
+    version: str = ""
+
+
+class Neighbour(Struct, frozen=True):
+    """Another Python, which the `pip` command or a Jupyter kernel runs."""
+
+    role: Literal["pip", "kernel"]
+    source: str
+    python: str
+    is_target: bool
+    has_tensorflow: bool
+
+
+class Wish(Struct, frozen=True):
+    """A requirement from --tensorflow or from a file in the working folder."""
+
+    name: str
+    requirement: str
+    file: str = ""
+    line: int = 0
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else "--tensorflow"
+
+
+class Shadow(Struct, frozen=True):
+    module: str
+    path: str
+    is_folder: bool = False
+    free_name: str = ""
+
+
+class KerasSettings(Struct, frozen=True):
+    path: str
+    backend: str = ""
+    line: int = 0

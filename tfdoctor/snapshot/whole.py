@@ -1,0 +1,115 @@
+from functools import cached_property
+
+from msgspec import Struct
+
+from tfdoctor.finding import Hook
+from tfdoctor.snapshot.dll import DllFacts
+from tfdoctor.snapshot.environment import (
+    Damage,
+    Distribution,
+    Interpreter,
+    KerasSettings,
+    Leftover,
+    Neighbour,
+    Shadow,
+    Wish,
+)
+from tfdoctor.snapshot.gpu import Build, Cuda, Driver
+from tfdoctor.snapshot.machine import Cpu, Host
+from tfdoctor.snapshot.memory import Memory
+from tfdoctor.snapshot.names import TENSORFLOWS
+from tfdoctor.snapshot.packages import Packages
+from tfdoctor.snapshot.stage import Stage
+
+SNAPSHOT_VERSION = 1
+
+# The suspects of an experiment that are not variables or packages.
+USER_SITE = "the user site"
+KERAS_SETTINGS = "keras.json"
+ULIMIT = "ulimit"
+
+
+class Experiment(Struct, frozen=True):
+    """The failed stage, run again without these suspects."""
+
+    without: tuple[str, ...]
+    healed: bool
+
+
+class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
+    snapshot_version: int = SNAPSHOT_VERSION
+    interpreter: Interpreter
+    host: Host = Host()
+    cpu: Cpu = Cpu()
+    memory: Memory = Memory()
+    variables: dict[str, str] = {}
+    hook: Hook = Hook()
+    unfinished_fix: bool = False
+    require_gpu: bool = False
+    require_memory: int | None = None
+
+    distributions: tuple[Distribution, ...] = ()
+    damage: tuple[Damage, ...] = ()
+    leftovers: tuple[Leftover, ...] = ()
+    # Where `import tensorflow` leads, with or without metadata.
+    tensorflow_folder: str | None = None
+    neighbours: tuple[Neighbour, ...] = ()
+    keras_settings: KerasSettings | None = None
+    wishes: tuple[Wish, ...] = ()
+    # Why a requirements file could not be read.
+    unread_wishes: tuple[str, ...] = ()
+    shadows: tuple[Shadow, ...] = ()
+
+    driver: Driver = Driver()
+    build: Build | None = None
+    cuda: Cuda | None = None
+    dlls: DllFacts | None = None
+
+    quick: bool = False
+    # The self-test on the CPU; listing and using each GPU; importing add-ons and packages with broken requirements.
+    stages: tuple[Stage, ...] = ()
+    gpu_stages: tuple[Stage, ...] = ()
+    package_stages: tuple[Stage, ...] = ()
+    gpus_listed: int | None = None
+    # For each broken stage, the distributions it implicates, likeliest first.
+    suspects: dict[str, tuple[str, ...]] = {}
+    experiments: tuple[Experiment, ...] = ()
+
+    @cached_property
+    def packages(self) -> Packages:
+        return Packages(self.distributions)
+
+    @property
+    def tensorflow(self) -> Distribution | None:
+        return self.packages.tensorflow
+
+    @property
+    def has_tensorflow(self) -> bool:
+        return bool(self.tensorflow or self.tensorflow_folder)
+
+    @property
+    def wanted_tensorflow(self) -> Wish | None:
+        return next((wish for wish in self.wishes if wish.name in TENSORFLOWS), None)
+
+    @property
+    def all_stages(self) -> tuple[Stage, ...]:
+        return (*self.stages, *self.gpu_stages, *self.package_stages)
+
+    @property
+    def failure(self) -> Stage | None:
+        """The first stage of the self-test that broke."""
+        return next((stage for stage in self.stages if stage.broke), None)
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        return (self.failure.name,) if self.failure else ()
+
+    def passed(self, name: str) -> bool:
+        return any(stage.name == name and stage.outcome == "passed" for stage in self.all_stages)
+
+    def healed_without(self, suspect: str) -> bool:
+        return Experiment((suspect,), True) in self.experiments
+
+    def variable(self, name: str) -> str | None:
+        """The value that TensorFlow sees."""
+        return self.hook.variables.get(name, self.variables.get(name))
