@@ -15,13 +15,13 @@ from typing import Any
 from tfdoctor.sizes import MIB
 
 MODELS = Path(__file__).parent.parent / "tests" / "models" / "sound.py"
-# A batch size, and a --memory in MiB that is too small for it and so forces an extrapolation.
+# A batch size, and a headroom in MiB that is too small for it and so forces an extrapolation.
 CASES = {
     "cnn": (1024, 1024),
     "lstm": (2048, 1024),
     "two_inputs": (2048, 1024),
     "mobilenet": (192, 1536),
-    "resnet50": (128, 2048),
+    "resnet50": (192, 2560),
 }
 TRAIN = """
 import runpy, sys
@@ -42,21 +42,24 @@ def real_peak(python: str, model: str, batch: int) -> int:
     return usage.ru_maxrss * 1024
 
 
-def reported(python: str, model: str, batch: int, *options: str) -> dict[str, Any]:
+def reported(python: str, model: str, batch: int, **variables: str) -> dict[str, Any]:
     command = [sys.executable, "-m", "tfdoctor", "model", f"{MODELS}:{model}", "--python", python, "--format", "json"]
-    done = subprocess.run([*command, "--batch-size", str(batch), *options], stdout=subprocess.PIPE)
+    done = subprocess.run(
+        [*command, "--batch-size", str(batch)], env={**os.environ, **variables}, stdout=subprocess.PIPE
+    )
     memory: dict[str, Any] = json.loads(done.stdout)["memory"]
     return memory
 
 
 def main(python: str, *models: str) -> int:
-    print("| Model | Batch | Real peak | Reported | `--memory` | Reported with it | Largest batch | Its real peak |")
+    print("| Model | Batch | Real peak | Reported | Headroom | Reported within it | Largest batch | Its real peak |")
     print("|---|" + "--:|" * 7)
     holds = True
     for model in models or CASES:
         batch, budget = CASES[model]
         real = real_peak(python, model, batch)
-        free, bound = reported(python, model, batch), reported(python, model, batch, "--memory", f"{budget}MiB")
+        # tfdoctor keeps within a Slurm allocation, which is the one limit that a variable can set.
+        free, bound = reported(python, model, batch), reported(python, model, batch, SLURM_MEM_PER_NODE=str(budget))
         errors = [memory["peak_bytes"] / real - 1 for memory in (free, bound)]
         cells = [
             f"{memory['peak_bytes'] // MIB} ({error:+.0%}){'' if memory['measured'] else ' *'}"

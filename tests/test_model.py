@@ -97,9 +97,10 @@ def test_a_file_that_trains_on_import_times_out_with_advice(tmp_path):
 
 
 def test_prediction_keeps_measurements_and_ignores_the_warm_up():
-    assert [predict(CNN, rung.batch) for rung in CNN] == [rung.peak for rung in CNN]
-    assert predict(CNN, 48) == 805 * MIB
-    assert predict(CNN, 256) == pytest.approx(1532 * MIB, rel=0.1)
+    assert [predict(run(), rung.batch) for rung in CNN] == [rung.peak for rung in CNN]
+    assert predict(run(), 48) == 805 * MIB
+    assert predict(run(), 256) == pytest.approx(1532 * MIB, rel=0.1)
+    assert predict(run(example_bytes=2 * MIB), 228) == 1327 * MIB
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
@@ -108,12 +109,12 @@ def test_the_largest_batch_fits_and_is_not_timid(base, cost, budget):
     rungs = tuple(Rung(batch, base + batch * cost) for batch in (1, 4, 16))
     largest = assess(run(rungs=rungs, budget=budget)).largest_batch
     assert largest == 0 or base + largest * cost <= budget
-    assert base + (largest + 1) * cost > budget / 1.2
+    assert base + (largest + 1) * cost > (budget - 128 * MIB) / 1.2
 
 
 @pytest.mark.parametrize(
     ("budget", "expected"),
-    [(900, []), (780, [("memory-model-too-large", "warning")]), (750, [("memory-model-too-large", "error")])],
+    [(950, []), (780, [("memory-model-too-large", "warning")]), (750, [("memory-model-too-large", "error")])],
 )
 def test_room_tight_and_too_little(budget, expected):
     assert verdict(budget=budget * MIB) == expected
@@ -145,6 +146,12 @@ def test_an_address_space_limit_counts_untouched_mappings():
 def test_nan_labels_that_the_loss_masks_are_no_alarm():
     masked = Description(name="cnn", keras="3.16.0", bad_values=(BadValues("labels", 3, (0, 1)),))
     assert verdict(description=masked) == [("code-nan-loss", "info")]
+
+
+def test_a_layer_that_a_custom_step_leaves_out_is_mentioned():
+    weights = (*HEALTHY["flow"].weights, Weight("teacher", "kernel", True, "finite", None))
+    (finding,) = diagnose_model(run(flow=Flow(8, "finite", weights)), Settings()).findings
+    assert (finding.severity, finding.summary) == ("info", "The training step never asks for the gradient of teacher")
 
 
 def test_strict_and_ignore():

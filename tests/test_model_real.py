@@ -32,6 +32,7 @@ SOUND = [
     "unbuilt_with_x_and_y",
     "stateful",
     "mixed_precision",
+    "text",
 ]
 FAULTS = {
     "argmax": ("code-no-gradient", "ArgMax in layer pick cuts the gradient to before"),
@@ -61,6 +62,7 @@ UNUSABLE = {
     "any_image_size": r"input shape \(None, None, None, 3\) is unknown",
     "wrong_batch": r"cannot be called on the given batch: .*\(8, 5\)",
     "wrong_labels": None,
+    "label_out_of_range": None,
 }
 REFUSED_FILES = {
     "only.weights.h5": "holds weights or data but no model",
@@ -141,10 +143,13 @@ def test_what_cannot_be_examined_gets_a_message(keras, name, message):
         keras.diagnose(name)
 
 
-def test_a_step_that_fails_is_undecided(keras):
-    diagnosis = keras.diagnose("wrong_labels")
+@pytest.mark.parametrize(
+    ("name", "cause"), [("wrong_labels", "Dimensions must be equal"), ("label_out_of_range", "label value of 5")]
+)
+def test_a_step_that_fails_is_undecided(keras, name, cause):
+    diagnosis = keras.diagnose(name)
     assert diagnosis.exit_status == 2
-    assert "Dimensions must be equal" in diagnosis.undecided[0]
+    assert cause in diagnosis.undecided[0]
 
 
 def test_an_unknown_layer_is_named(keras):
@@ -189,14 +194,14 @@ def test_the_command_runs_a_file_in_a_package_that_imports_its_siblings(tmp_path
         newline="\r\n",
     )
     before = sorted(tmp_path.rglob("*"))
-    options = ("--python", keras2_python(), "--batch-size", 500, "--memory", "1GiB")
+    options = ("--python", keras2_python(), "--batch-size", 10**6, "--memory", "1GiB")
     document = report("model", "my project/nets/wide.py:build", *options, cwd=tmp_path)
     memory = document["memory"]
     assert [finding["rule"] for finding in roots(document)] == ["memory-model-too-large"]
-    assert memory["peak_bytes"] > 500 * 4 * MIB
+    assert memory["peak_bytes"] > 10**6 * 4 * MIB
     assert not memory["measured"]
     assert 8 < memory["largest_batch"] < 256
-    assert memory["largest_layers"][0] == {"name": "spread", "bytes": 500 * 4 * MIB}
+    assert memory["largest_layers"][0] == {"name": "spread", "bytes": 10**6 * 4 * MIB}
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -1,3 +1,20 @@
-"""Diagnose a TensorFlow environment or a log."""
+"""Diagnose a TensorFlow environment with `check()`, or a log with `explain(text)`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tfdoctor.api import CheckFailed, Result, check, explain
+    from tfdoctor.errors import DoctorError
+    from tfdoctor.finding import Finding
 
 __version__ = "0.1.0"
+__all__ = ["CheckFailed", "DoctorError", "Finding", "Result", "check", "explain"]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the command line does not pay for imports it may not need.
+    if name not in __all__:
+        raise AttributeError(f"module 'tfdoctor' has no attribute {name!r}")
+    from tfdoctor import api
+
+    return getattr(api, name)

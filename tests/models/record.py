@@ -17,7 +17,7 @@ package.__path__ = [probes]
 unusable.save_files(output)
 for number, model in enumerate(models):
     path, _, function = model.rpartition(":") if ".py:" in model else (model, "", "")
-    request = {"path": path, "function": function, "scratch": output, "batch_size": None, "budget_bytes": None}
+    request = {"path": path, "function": function, "scratch": output, "batch_size": None}
     request.update(first_rung_only=True, safe_bytes=1 << 40, deadline=time.time() + 600)
     stem = os.path.join(output, str(number))
     with open(stem + ".request", "w") as file:

@@ -129,6 +129,12 @@ def unbuilt_with_x_and_y():
     return keras.Sequential([layers.Dense(8, "relu"), layers.Dense(3)]), table(), [0, 1, 2, 0, 1, 2, 0, 1]
 
 
+def text():
+    words = layers.TextVectorization(output_sequence_length=6, vocabulary=["the", "cat"])
+    stack = [keras.Input((1,), dtype="string"), words, layers.Embedding(4, 4), layers.Flatten(), layers.Dense(1)]
+    return compiled(keras.Sequential(stack), "mse")
+
+
 def stateful():
     stack = [keras.Input((5, 2), batch_size=4), layers.SimpleRNN(4, stateful=True), layers.Dense(1)]
     return compiled(keras.Sequential(stack), "mse")

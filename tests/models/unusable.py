@@ -34,6 +34,10 @@ def wrong_labels():
     return compiled(keras.Sequential([keras.Input((4,)), layers.Dense(3)]), "mse"), (table(), table(8, 2))
 
 
+def label_out_of_range():
+    return compiled(keras.Sequential([keras.Input((4,)), layers.Dense(2, "softmax")])), (table(2), [5, 0])
+
+
 class Doubler(layers.Layer):
     def call(self, x):
         return 2 * x

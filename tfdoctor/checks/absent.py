@@ -189,7 +189,7 @@ def missing(snapshot: Snapshot) -> Iterator[Finding]:
     asked = (f"{wish.place} asks for {wish.requirement}",) if wish else ()
     if not lacks_tensorflow(snapshot):
         if wish and tensorflow and not satisfies(tensorflow.version, parse_requirement(wish.requirement).specifier):
-            summary = f"{asked[0]}, and {tensorflow.label} is installed"
+            summary = f"{wish.place} asks for {wish.requirement}, and {tensorflow.label} is installed"
             yield Finding(rule="install-requirements-conflict", subject=wish.place, severity="info", summary=summary)
         return
     elsewhere = next((other for other in snapshot.neighbours if other.has_tensorflow and not other.is_target), None)

@@ -1,6 +1,5 @@
 """The chain from card to computation. Only its first broken link is reported."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -213,7 +212,8 @@ def _too_new(snapshot: Snapshot) -> Finding | None:
             and as_version(card.capability).major > as_version(built[-1]).major
             and (failed or snapshot.quick)
         ):
-            summary = f"{card.name} (compute capability {card.capability}) is newer than {tensorflow_label(snapshot)}, built up to {built[-1]}"
+            label = f"{tensorflow_label(snapshot)}, built up to {built[-1]}"
+            summary = f"{card.name} (compute capability {card.capability}) is newer than {label}"
             fix = manual("Use a newer TensorFlow, NVIDIA's TensorFlow container, or a source build for this card")
             finding = link("gpu-arch-too-new", summary, fix, evidence=seen(failed[0]) if failed else ())
             return replace(finding, severity="warning" if failed else "info")
@@ -226,7 +226,7 @@ def _result(snapshot: Snapshot) -> Finding | None:
             "Check that `nvidia-smi` works and the driver is current; `tfdoctor check -v` lists the libraries in use"
         )
         return link("gpu-op-failed", f"TensorFlow fails in {stage_title(broken.name)}", fix, evidence=seen(broken))
-    if snapshot.gpus_listed == 0 and not re.fullmatch(r"\s*(-.*)?", snapshot.variable("CUDA_VISIBLE_DEVICES") or "0"):
+    if snapshot.gpus_listed == 0:
         fix = manual("Run with TF_CPP_MAX_VLOG_LEVEL=1, and give the output to `tfdoctor explain`")
         return link("gpu-not-listed", "TensorFlow lists no GPU, although every part checked is in place", fix)
     return None
@@ -239,7 +239,7 @@ def _container_steps() -> Fix:
 
 def _driver_steps(snapshot: Snapshot) -> Fix:
     if snapshot.host.wsl:
-        summary = f"Install the current driver in Windows ({_DRIVER_PAGE}), never one inside WSL; then make its libraries visible"
+        summary = f"Install the current driver in Windows ({_DRIVER_PAGE}), never inside WSL; then expose its libraries"
         return manual(summary, "echo /usr/lib/wsl/lib | sudo tee /etc/ld.so.conf.d/wsl.conf && sudo ldconfig")
     if snapshot.interpreter.is_windows:
         return manual(f"Install the current driver from {_DRIVER_PAGE}, then restart")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tfdoctor import shell
 from tfdoctor.checks.advice import manual, seen
-from tfdoctor.finding import Change, Finding, Fix, Hook
+from tfdoctor.finding import Change, Finding, Fix, Hook, Severity
 from tfdoctor.sizes import GIB, MIB, format_size
 from tfdoctor.snapshot.whole import ULIMIT, Snapshot
 
@@ -70,7 +70,7 @@ def headroom(snapshot: Snapshot) -> Iterator[Finding]:
             decisive=True,
         )
     elif limit.free < _SMALLEST_USEFUL and not limit.name.startswith(ULIMIT):
-        severity = "info" if snapshot.passed("fit") else "warning"
+        severity: Severity = "info" if snapshot.passed("fit") else "warning"
         yield Finding(rule="memory-low", severity=severity, summary=f"Little memory is left: {state}", fixes=(more,))
 
 
@@ -129,7 +129,8 @@ def gpu_memory(snapshot: Snapshot) -> Iterator[Finding]:
             rule="memory-gpu-preallocation" if greedy else "memory-gpu-held-by-other",
             subject=f"gpu{index}",
             severity="info" if not no_other else "error" if exhausted else "warning",
-            summary=f"GPU {index} ({card.name}) has {format_size(card.free or 0)} free: {holders[0] if holders else 'other processes hold the rest'}",
+            summary=f"GPU {index} ({card.name}) has {format_size(card.free or 0)} free: "
+            + (holders[0] if holders else "other processes hold the rest"),
             evidence=tuple(holders[1:]),
             fixes=(
                 grow if greedy else manual("Wait for that process, or choose another card with CUDA_VISIBLE_DEVICES"),

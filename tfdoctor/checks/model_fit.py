@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from tfdoctor.finding import Finding, Fix
-from tfdoctor.sizes import format_size
-from tfdoctor.snapshot.model import ModelRun, Rung
+from tfdoctor.sizes import MIB, format_size
+from tfdoctor.snapshot.model import ModelRun
 
 # A recommended batch leaves room for the spread between runs, and more for what was not measured.
 _SPREAD = 1.08
+_SLACK = 128 * MIB
 _UNMEASURED = 1.2
 _LARGEST_CONSIDERED = 1 << 24
 
@@ -25,20 +26,33 @@ class Fit(Struct, frozen=True, kw_only=True):
     limit_name: str
 
 
-def predict(rungs: tuple[Rung, ...], batch: int, least_slope: float = 0) -> int:
-    """Between two measurements, the line through them; beyond the last, the line that the largest batches set.
-
-    Small batches mostly show the allocator warming up, and two near neighbours mostly noise. So the slope is taken
-    from the last measurement back to one at a third of its size or less.
-    """
-    last = rungs[-1]
-    if batch > last.batch:
-        start = next((rung for rung in reversed(rungs) if 3 * rung.batch <= last.batch), rungs[0])
-        slope = (last.peak - start.peak) / max(last.batch - start.batch, 1)
-        return round(last.peak + max(slope, least_slope) * (batch - last.batch))
+def predict(run: ModelRun, batch: int) -> int:
+    """Between two measurements, the line through them; beyond the last, a fixed cost for each further example."""
+    rungs = run.rungs
+    if batch > rungs[-1].batch:
+        return round(rungs[-1].peak + (run.example_bytes or _slope(run)) * (batch - rungs[-1].batch))
     index = bisect_left(rungs, batch, key=lambda rung: rung.batch)
     low, high = rungs[max(index - 1, 0)], rungs[index]
     return round(high.peak - (high.peak - low.peak) * (high.batch - batch) / max(high.batch - low.batch, 1))
+
+
+def _slope(run: ModelRun) -> float:
+    # Small batches mostly show the allocator warming up, and two near neighbours mostly noise.
+    last = run.rungs[-1]
+    start = next((rung for rung in reversed(run.rungs) if 3 * rung.batch <= last.batch), run.rungs[0])
+    # One measurement has no slope, and a few small ones can hide it: the layers' outputs then stand in.
+    outputs = sum(layer.output_bytes for layer in run.description.layers) if run.description else 0
+    if start is last:
+        return max(2 * outputs, 1)
+    return max((last.peak - start.peak) / (last.batch - start.batch), outputs / 4, 1)
+
+
+def _with_margin(run: ModelRun, batch: int) -> float:
+    peak = predict(run, batch)
+    measured = min(peak, run.rungs[-1].peak)
+    # The allocator's slack differs between runs, by as much as the batch itself takes while that is small.
+    slack = min(peak - run.rungs[0].peak, _SLACK)
+    return max(measured * _SPREAD, measured + slack) + (peak - measured) * _UNMEASURED
 
 
 def assess(run: ModelRun) -> Fit:
@@ -48,23 +62,14 @@ def assess(run: ModelRun) -> Fit:
         largest = 0 if _ran_out(run) else None
         return Fit(batch=asked, peak=None, measured=False, largest_batch=largest, limit=limit, limit_name=limit_name)
     described = run.description
-    outputs = sum(layer.output_bytes for layer in described.layers) if described else 0
-    # One measurement has no slope, and a few small ones can hide it: the layers' outputs then stand in.
-    least_slope = max(outputs * (2 if len(rungs) == 1 else 0.25), 1)
-
-    def too_large(batch: int) -> bool:
-        peak = predict(rungs, batch, least_slope)
-        measured = min(peak, rungs[-1].peak)
-        return measured * _SPREAD + (peak - measured) * _UNMEASURED > limit
-
-    largest = bisect_left(range(1, _LARGEST_CONSIDERED + 1), True, key=too_large)
+    largest = bisect_left(range(1, _LARGEST_CONSIDERED + 1), True, key=lambda batch: _with_margin(run, batch) > limit)
     if _ran_out(run) or run.step_error or (described and described.fixed_batch):
         largest = min(largest, rungs[-1].batch)
     if largest < rungs[0].batch:
         largest = rungs[0].batch if rungs[0].peak <= limit else 0
     return Fit(
         batch=asked,
-        peak=predict(rungs, asked, least_slope),
+        peak=predict(run, asked),
         measured=any(rung.batch == asked for rung in rungs),
         largest_batch=largest,
         limit=limit,
@@ -91,7 +96,7 @@ def fit_findings(run: ModelRun, fit: Fit) -> Iterator[Finding]:
     elif _ran_out(run) and stop and (stop.batch or 0) <= fit.batch:
         summary = f"{name} ran out of memory at batch {stop.batch}, with {room}"
     else:
-        if fit.batch > (fit.largest_batch or 0) and fit.peak * _UNMEASURED > fit.limit:
+        if fit.batch > (fit.largest_batch or 0) and _with_margin(run, fit.batch) > fit.limit:
             summary = f"{needs}, too close to {room} to count on"
             yield Finding(rule=rule, severity="warning", summary=summary, evidence=evidence, fixes=(_remedy(fit),))
         return

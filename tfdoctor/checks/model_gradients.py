@@ -20,6 +20,10 @@ def missing_gradients(flow: Flow, model: str) -> Iterator[Finding]:
         summary = f"Model {model} has no trainable weight, so training changes nothing"
         fix = Fix("manual", "Set trainable = True on the layers that should learn, then compile again")
         yield Finding(rule="code-no-gradient", severity="warning", summary=summary, fixes=(fix,))
+    if left_out := [weight.layer for weight in flow.weights if weight.trainable and weight.gradient is None]:
+        # Info, because a moving-average copy of a network is left out on purpose.
+        summary = f"The training step never asks for the gradient of {listed(left_out)}"
+        yield Finding(rule="code-no-gradient", subject="train_step", severity="info", summary=summary)
     groups: dict[Cut | None, list[Weight]] = {}
     for weight in flow.weights:
         if weight.gradient == "none":

@@ -9,7 +9,7 @@ from tfdoctor.checks.advice import command, manual, seen, stage_title, tensorflo
 from tfdoctor.finding import Change, Edit, Finding, Fix
 from tfdoctor.snapshot.whole import KERAS_SETTINGS, ULIMIT, USER_SITE, Snapshot
 
-_TOO_OLD_LIBRARY = re.compile(r"(\S+): version `((GLIBCXX|CXXABI|GLIBC)_[\d.]+)' not found")
+_TOO_OLD_LIBRARY = re.compile(r"(?<!\S)(\S+): version `((GLIBCXX|CXXABI|GLIBC)_[\d.]+)' not found")
 
 
 def shadows(snapshot: Snapshot) -> Iterator[Finding]:
@@ -27,7 +27,7 @@ def shadows(snapshot: Snapshot) -> Iterator[Finding]:
             rule="python-shadowed-module",
             subject=name,
             severity="error",
-            summary=f"Your {name}{'/' if shadow.is_folder else ''} hides the {shadow.module} module that TensorFlow imports",
+            summary=f"Your {name}{'/' * shadow.is_folder} hides the {shadow.module} module that TensorFlow imports",
             detail="Python looks beside the script, or in the working folder, before anywhere else.",
             evidence=(shadow.path,),
             fixes=(fix,),
@@ -154,7 +154,8 @@ def foreign_packages(snapshot: Snapshot) -> Iterator[Finding]:
                 rule="python-foreign-path",
                 subject="PYTHONPATH",
                 severity="info" if snapshot.passed("fit") else "error" if "numpy" in hidden else "warning",
-                summary=f"PYTHONPATH supplies Python {other[1]}'s {', '.join(hidden[:4])} to Python {snapshot.interpreter.series}",
+                summary=f"PYTHONPATH supplies Python {other[1]}'s {', '.join(hidden[:4])} "
+                f"to Python {snapshot.interpreter.series}",
                 evidence=(entry,),
                 fixes=(unset(snapshot, "PYTHONPATH"),),
                 explains=snapshot.failed,

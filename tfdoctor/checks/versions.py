@@ -29,13 +29,53 @@ class Limit(Struct, frozen=True):
 
 
 LIMITS = (
-    Limit("package-numpy-alias-removed", "numpy", "<2.5", "<1.24", "import", r"'numpy' has no attribute", "It uses np.object, which NumPy 1.24 removed."),
+    Limit(
+        "package-numpy-alias-removed",
+        "numpy",
+        "<2.5",
+        "<1.24",
+        "import",
+        r"'numpy' has no attribute",
+        "It uses np.object, which NumPy 1.24 removed.",
+    ),
     Limit("package-numpy-abi", "numpy", "<2.18", "<2", "import", _NUMPY_1_BINARY, "It was built against NumPy 1.x."),
-    Limit("package-numpy-symbolic-tensor", "numpy", "<2.5", "<1.20", "recurrent", "symbolic Tensor", "Its recurrent layers fail from NumPy 1.20."),
-    Limit("package-protobuf-too-new", "protobuf", "<2.11", "<3.21", "import", "Descriptors cannot", "Its generated code predates protobuf 4."),
-    Limit("package-protobuf-too-old", "protobuf", ">=2.20", ">=5.28", "import", "runtime_version|VersionError", "Its generated code needs a newer runtime."),
-    Limit("package-h5py3", "h5py", "<2.4", "<3", "save", "no attribute 'decode'", "It expects h5py 2's strings when it loads a model."),
-)  # fmt: skip
+    Limit(
+        "package-numpy-symbolic-tensor",
+        "numpy",
+        "<2.5",
+        "<1.20",
+        "recurrent",
+        "symbolic Tensor",
+        "Its recurrent layers fail from NumPy 1.20.",
+    ),
+    Limit(
+        "package-protobuf-too-new",
+        "protobuf",
+        "<2.11",
+        "<3.21",
+        "import",
+        "Descriptors cannot",
+        "Its generated code predates protobuf 4.",
+    ),
+    Limit(
+        "package-protobuf-too-old",
+        "protobuf",
+        ">=2.20",
+        ">=5.28",
+        "import",
+        "runtime_version|VersionError",
+        "Its generated code needs a newer runtime.",
+    ),
+    Limit(
+        "package-h5py3",
+        "h5py",
+        "<2.4",
+        "<3",
+        "save",
+        "no attribute 'decode'",
+        "It expects h5py 2's strings when it loads a model.",
+    ),
+)
 
 
 def limits_for(tensorflow_version: str) -> list[str]:
@@ -65,11 +105,12 @@ def known_limits(snapshot: Snapshot) -> Iterator[Finding]:
             continue
         reported.add(package.name)
         requirement = limit.package + limit.allowed
+        age = "new" if "<" in limit.allowed else "old"
         yield Finding(
             rule=limit.rule,
             subject=package.name,
             severity="warning" if limit.stage == "recurrent" else "error",
-            summary=f"{package.label} is too {'new' if '<' in limit.allowed else 'old'} for {tensorflow_label(snapshot)}",
+            summary=f"{package.label} is too {age} for {tensorflow_label(snapshot)}",
             detail=limit.reason,
             evidence=seen(stage, limit.symptom) or (f"{tensorflow_label(snapshot)} works only with {requirement}",),
             fixes=(install(snapshot, f"Install {requirement}", requirement),),

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from tfdoctor.checks.advice import stage_title
 from tfdoctor.cli import common
@@ -48,14 +49,14 @@ def command(
     if saved:
         from tfdoctor.collect.saved import load_snapshot
 
-        snapshot = load_snapshot(saved)
-    else:
-        with live_progress() as show:
-            snapshot = collect(
-                find_python(python),
-                quick=quick,
-                require_gpu=settings.require_gpu,
-                timeout=timeout,
-                progress=lambda stage: show(stage_title(stage)),
-            )
+        # The snapshot may come from another machine, so no fix is offered for this one.
+        common.finish(replace(diagnose(load_snapshot(saved), settings), next_command=""), output_format, verbose)
+    with live_progress() as show:
+        snapshot = collect(
+            find_python(python),
+            quick=quick,
+            require_gpu=settings.require_gpu,
+            timeout=timeout,
+            progress=lambda stage: show(stage_title(stage)),
+        )
     common.finish(diagnose(snapshot, settings), output_format, verbose)

@@ -20,7 +20,7 @@ _METADATA_NAME = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-py[\d.]+)?(?:-.*)?)?\.(?:dis
 
 
 def read_distributions(interpreter: Interpreter) -> tuple[tuple[Distribution, ...], tuple[Leftover, ...]]:
-    distributions, leftovers = [], []
+    distributions, leftovers = list[Distribution](), list[Leftover]()
     conda = _conda_records(interpreter.prefix)
     for folder in dict.fromkeys(map(os.path.realpath, interpreter.path)):
         found = []

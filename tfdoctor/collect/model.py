@@ -19,12 +19,14 @@ from tfdoctor.snapshot.stage import Stage
 # Shares of the headroom: the probe plans to stay under the first, and is ended at the second.
 _PLANNED, _ENDED_AT = 0.75, 0.9
 _OUT_OF_MEMORY = ("ResourceExhaustedError", "MemoryError", "std::bad_alloc")
+_DISPENSABLE = ("cost", "gradients")
 _TITLES = {
     "source": "Importing the file",
     "import": "Importing TensorFlow",
     "header": "Loading the model",
     "load": "Loading the model",
     "prepare": "Calling the model",
+    "cost": "Measuring the cost of an example",
     "describe": "Sizing the layers",
     "gradients": "Following the gradients",
 }
@@ -83,7 +85,7 @@ def examine_model(
     source = find_source(given)
     headroom = read_memory().binding
     assert headroom is not None
-    request = {"path": str(source.path), "function": source.function, "batch_size": batch_size, "budget_bytes": budget}
+    request = {"path": str(source.path), "function": source.function, "batch_size": batch_size}
     deadline = time.monotonic() + timeout
     first = final = _Attempt(python, {**request, "first_rung_only": False}, headroom, timeout, progress)
     _refuse_unless_usable(first, source, python)
@@ -93,7 +95,7 @@ def examine_model(
         final = _Attempt(python, {**request, "first_rung_only": True}, headroom, deadline - time.monotonic(), progress)
 
     results = {**first.results, **final.results}
-    failed = [stage for stage in first.stages.values() if stage.outcome != "passed" and stage.name != "gradients"]
+    failed = [stage for stage in first.stages.values() if stage.outcome != "passed" and stage.name not in _DISPENSABLE]
     exhausted = next((stage for stage in failed if first.out_of_memory(stage)), None)
     unloadable = [stage for stage in failed if stage.name == "load" and stage is not exhausted]
     step_errors = [stage for stage in failed if _batch_of(stage.name) and stage is not exhausted]
@@ -112,6 +114,7 @@ def examine_model(
         gpu=msgspec.convert(prepared.get("gpu"), Gpu | None),
         asked=prepared.get("asked", batch_size),
         rungs=tuple(rungs),
+        example_bytes=first.results.get("cost"),
         exhaustion=Exhaustion(_batch_of(exhausted.name), first.out_of_memory(exhausted)) if exhausted else None,
         step_error=f"{step_errors[-1].name}: {_plain(first.problem(step_errors[-1]))}" if step_errors else "",
         flow_error="" if "gradients" in results else _plain(final.problem(final.last)),
@@ -134,7 +137,7 @@ def _refuse_unless_usable(attempt: _Attempt, source: Source, python: str) -> Non
             guard = ' If the file trains when imported, put that under `if __name__ == "__main__":`.'
             raise DoctorError(f"Importing {source.path.name}: {problem}{guard}")
         reported = stage.name == "load" and stage.outcome == "failed" and not source.function
-        if stage.name != "gradients" and not reported and not attempt.out_of_memory(stage):
+        if stage.name not in _DISPENSABLE and not reported and not attempt.out_of_memory(stage):
             raise DoctorError(f"{_title(stage.name)}: {' '.join(problem.split())}")
 
 

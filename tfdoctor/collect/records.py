@@ -45,9 +45,10 @@ def find_damage(distribution: Distribution, hash_if: Callable[[str], bool] | Non
             missing.append(path)
             continue
         # conda rewrites prefixes inside files as it installs them.
-        if distribution.conda is None and size.isdigit():
-            if actual != int(size) or (hash_if and hash_if(path) and not _matches(full, digest)):
-                altered.append(path)
+        if distribution.conda or not size.isdigit():
+            continue
+        if actual != int(size) or (hash_if and hash_if(path) and not _matches(full, digest)):
+            altered.append(path)
     if not missing and not altered:
         return None
 

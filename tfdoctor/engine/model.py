@@ -27,10 +27,11 @@ def diagnose_model(run: ModelRun, settings: Settings) -> Diagnosis:
         if not any(finding.alarming for finding in numbers) or flow.divergence:
             gradients += zero_gradients(flow, model.given_rows is None)
     findings = ranked([*file_findings(run), *numbers, *gradients, *memory], settings.ignore)
-    learning = sum(weight.gradient not in (None, "none", *NOT_FINITE) for weight in flow.weights) if flow else 0
+    states = [weight.gradient for weight in flow.weights if weight.gradient] if flow else []
+    flowing = states and not set(states) & set(NOT_FINITE)
     areas = (
         _area("Memory", memory, _memory_line(fit) if fit.peak else ""),
-        _area("Gradients", gradients, f"reach all {learning} trained weights" if learning else ""),
+        _area("Gradients", gradients, f"reach all {len(states)} trained weights" if flowing else ""),
         _area("Numbers", numbers, "weights, loss and gradients are finite" if flow else ""),
     )
     return Diagnosis(

@@ -6,6 +6,7 @@ from typing import Any
 from tfdoctor.checks.advice import command, stage_title, tensorflow_label
 from tfdoctor.finding import Area, Diagnosis, Finding, Status, Table
 from tfdoctor.sizes import format_size
+from tfdoctor.snapshot.names import ADDONS
 from tfdoctor.snapshot.whole import Snapshot
 
 _FAMILIES = {
@@ -157,3 +158,18 @@ def data(snapshot: Snapshot) -> dict[str, Any]:
             "allocation_warning_bytes": untouched // 10 if untouched else None,
         },
     }
+
+
+def inventory(snapshot: Snapshot) -> Table:
+    """What the maintainer who reads a bug report will ask for."""
+    packages, interpreter = snapshot.packages, snapshot.interpreter
+    rows = [
+        ("system", f"{snapshot.host.system} {interpreter.machine} {interpreter.libc}"),
+        ("environment", interpreter.kind),
+    ]
+    rows += snapshot.variables.items()
+    relevant = {*packages.core, *ADDONS, *(name for names in snapshot.suspects.values() for name in names)}
+    rows += [
+        (name, dist.version) for name, dist in packages.live.items() if name in relevant or name.startswith("nvidia")
+    ]
+    return Table("Environment", ("name", "value"), tuple(rows))

@@ -31,6 +31,7 @@ class _Examination:
             return
         if stage("load", self._load) and stage("prepare", self._prepare):
             self._ladder.climb()
+            stage("cost", self._ladder.exact_cost)
             stage("describe", self._trainer.describe)
             stage("gradients", self._gradients)
 

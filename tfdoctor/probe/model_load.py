@@ -52,7 +52,7 @@ def gist(error: BaseException) -> str:
     text = re.sub(r"\x1b\[\d+m", "", str(error))
     inner = re.findall(r"^\s*(?:\w+Error: |Exception encountered: )(.+)", text, re.MULTILINE)
     if "Graph execution error" in text:
-        inner = re.findall(r"^(.+)\n\s*\[\[", text, re.MULTILINE)
+        inner = re.findall(r"^(\S.*)\n\s*\[\[", text, re.MULTILINE)[:1]
     text = re.split(r"Full object config|(?:Call a|A)rguments received by", inner[-1] if inner else text)[0]
     return "{}: {}".format(type(error).__name__, " ".join(text.split())[:400]).rstrip(": ")
 

@@ -1,5 +1,7 @@
 """Train at growing batch sizes, each only when those before it show that it is safe."""
 
+import contextlib
+import ctypes
 import sys
 import time
 from typing import Any, Dict, List, Optional
@@ -11,9 +13,9 @@ from .model_trainer import Trainer
 MIB = 1 << 20
 # Allocators keep 100 to 200 MiB of slack, so the cost of an example shows only in growth well above that.
 _CLEAR_GROWTH = 900 * MIB
-_LEAST_GROWTH = 400 * MIB
 _LARGEST_EXPLORED = 1 << 16
 _SLOW_STEP = 2.0
+_M_MMAP_THRESHOLD = -3
 _EXPLORING_SECONDS = 30.0
 
 
@@ -26,8 +28,6 @@ def host_peaks() -> Dict[str, int]:
         if "VmHWM" in sizes:
             return {"resident": sizes["VmHWM"], "mapped": sizes["VmPeak"]}
     if sys.platform == "win32":
-        import ctypes
-
         # PROCESS_MEMORY_COUNTERS on 64 bits: two DWORDs, then PeakWorkingSetSize and seven more sizes.
         counters = (ctypes.c_size_t * 9)()
         ctypes.WinDLL("kernel32").K32GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
@@ -102,11 +102,40 @@ class Ladder:
         measured = (last["peak"] - first["peak"]) / max(last["batch"] - first["batch"], 1)
         return float(max(measured, sum(self._trainer.activations.values()) / 2, 1))
 
+    def exact_cost(self) -> Optional[float]:
+        """What an example costs without glibc's slack, for when there was no room or time to outgrow that slack."""
+        if self._gpu or sys.platform != "linux" or len(self.rungs) < 3:
+            return None
+        first, last = self.rungs[0], self.rungs[-1]
+        growth = last["peak"] - first["peak"]
+        if growth >= _CLEAR_GROWTH:
+            return None
+        libc = ctypes.CDLL(None)
+
+        def rise(rows: int) -> int:
+            libc.malloc_trim(0)
+            with open("/proc/self/clear_refs", "w") as peak_reset:
+                peak_reset.write("5")
+            before = host_peaks()["resident"]
+            self._trainer.fit(rows, 1)
+            return host_peaks()["resident"] - before
+
+        # Another C library has neither function, and a sandbox may not let the peak be reset.
+        with contextlib.suppress(AttributeError, OSError):
+            libc.mallopt(_M_MMAP_THRESHOLD, MIB // 16)
+            fewer = max(last["batch"] // 4, 1)
+            _, small, large = rise(fewer), rise(fewer), rise(last["batch"])
+            libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+            cost: float = (large - small) / (last["batch"] - fewer)
+            # An allocator with its own pool, as oneDNN's can be, shows no rise at all.
+            if cost * last["batch"] > growth / 4:
+                return cost
+        return None
+
     def room(self) -> float:
-        """How far the peak may still rise: within the machine, and within --memory once the growth is readable."""
+        """How far the peak may still rise."""
         safe = self._gpu["capacity"] * 0.9 if self._gpu else self._request["safe_bytes"]
-        wanted = max(self._request["budget_bytes"] or safe, self.rungs[0]["peak"] + _LEAST_GROWTH)
-        return float(min(safe, wanted) - self.rungs[-1]["peak"])
+        return float(safe - self.rungs[-1]["peak"])
 
     def _next(self) -> Optional[int]:
         """Head for the asked size; where that is passed or out of reach, for enough growth to extrapolate from."""

@@ -54,7 +54,7 @@ class Trainer:
         self._given_form = self.parts
         self.parts = self.candidates[0]
         self._static_shapes = bool(self.fixed)
-        self._saved = [weight for weight in model.weights if tf.as_dtype(weight.dtype).is_floating]
+        self._saved = [weight for _, weight in owned_weights(model) if tf.as_dtype(weight.dtype).is_floating]
         self._each_saved(lambda weight, path: np.save(path, tf.cast(weight, _wide(weight)).numpy()))
 
     def _inputs(self, seed: int) -> Any:
@@ -143,17 +143,13 @@ class Trainer:
 
     def first_fit(self, rows: int) -> bool:
         """Find the form of batch that the model trains on."""
-        import tensorflow as tf
-
         errors = []
         for parts, static in itertools.product(self.candidates, [True] if self.fixed else [False, True]):
             self.parts, self._static_shapes = parts, static
             try:
                 finite = self.fit(rows, 1)
-            except (MemoryError, tf.errors.ResourceExhaustedError):
-                raise
-            except Exception as error:
-                errors.append(gist(error))
+            except Reported as error:
+                errors.append(str(error))
                 self.model.train_function = None
                 if "gradient" in errors[-1].lower():
                     break
@@ -175,7 +171,12 @@ class Trainer:
         else:
             data = tf.data.Dataset.from_tensors(self.parts).repeat()
         data = data.map(lambda *parts: self.packed(parts)) if len(self.parts) == 1 else data
-        history = self.model.fit(data.take(steps), verbose=0, shuffle=False).history
+        try:
+            history = self.model.fit(data.take(steps), verbose=0, shuffle=False).history
+        except (MemoryError, tf.errors.ResourceExhaustedError):
+            raise
+        except Exception as error:
+            raise Reported(gist(error)) from None
         return all(np.isfinite(values).all() for key, values in history.items() if key.endswith("loss"))
 
     def packed(self, parts: Tuple[Any, ...]) -> Any:

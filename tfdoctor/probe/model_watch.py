@@ -30,7 +30,8 @@ def owned_weights(model: Any) -> List[Tuple[str, Any]]:
     """Each weight, with the name of the innermost layer that holds it."""
     owners: Dict[int, Tuple[str, Any]] = {}
     for name, layer in named_layers(model):
-        for weight in getattr(layer, "weights", ()):
+        # Keras 2 lists a vocabulary among the weights, though it is no variable.
+        for weight in filter(lambda held: hasattr(held, "dtype"), getattr(layer, "weights", ())):
             known = owners.get(id(weight), (model.name,))[0]
             if known == model.name or name.startswith(known + "/"):
                 owners[id(weight)] = (name, weight)

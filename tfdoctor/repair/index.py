@@ -27,13 +27,6 @@ _CARRIED = (
 _FILE_OPTION = re.compile(
     r"(--index-url|-i|--extra-index-url|--find-links|-f|--trusted-host|--no-index)(?:[ =]+(\S+))?"
 )
-_CREDENTIALS = re.compile(
-    r"(?<=://)[^/\s]*@|(?<=/t/)[\w-]{8,}|(?<=[?&])([\w-]*(?:token|key|sig|secret|password)[\w-]*=)[^&\s]+", re.I
-)
-
-
-def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub(lambda match: "****@" if match[0].endswith("@") else f"{match[1] or ''}****", text)
 
 
 class Index:

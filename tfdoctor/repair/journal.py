@@ -87,7 +87,9 @@ class Step:
             owner = re.fullmatch(r"(.+)[\\/]([^\\/-]+)-[^\\/]+\.dist-info[\\/]RECORD", path)
             if not owner or owner[2].startswith("~") or normalised(owner[2]) in (record.packages or ()):
                 continue
-            for listing in filter(None, (old and self.folder / "files" / old.note, new and Path(path))):
+            for listing in filter(
+                None, (self.folder / "files" / old.note if old else None, Path(path) if new else None)
+            ):
                 with listing.open(encoding="utf-8", errors="replace") as file:
                     for row in filter(None, csv.reader(file)):
                         owned = os.path.normpath(os.path.join(owner[1], row[0]))

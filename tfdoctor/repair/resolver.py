@@ -81,7 +81,7 @@ class _Resolver:
     def _loosening(self) -> dict[str, str]:
         """Honour as much as possible: the project's pins, then unmet requirements, then bystanders, then TensorFlow."""
         moving = set(map(_name, self.wanted))
-        essential, holding, unmet = self._limits(), [], []
+        essential, holding, unmet = self._limits(), list[str](), list[str]()
         for dist in self.installed.values():
             is_tensorflow = dist.name in TENSORFLOWS
             if dist.name in moving or dist.name in self.change.overrule or (is_tensorflow and self.installs_tensorflow):

@@ -13,8 +13,9 @@ import psutil
 from uv import find_uv_bin
 
 from tfdoctor.errors import DoctorError
+from tfdoctor.redact import without_secrets
 from tfdoctor.repair.guard import INSTALLER_MARK
-from tfdoctor.repair.index import Index, without_credentials
+from tfdoctor.repair.index import Index
 from tfdoctor.snapshot.whole import Snapshot
 
 _UNREACHABLE = re.compile(
@@ -96,13 +97,12 @@ class Tools:
                 raise
         if process.returncode == 0:
             return output
-        said = " ".join(without_credentials(complaint or output).split())
+        said = " ".join(without_secrets(complaint or output).split())
         if _NO_SPACE.search(said):
             raise DoctorError(f"The disk is full, so nothing was changed. {said[-300:]}")
         if reason := _UNREACHABLE.search(said):
-            raise DoctorError(
-                f"The package index cannot be reached, so nothing was changed. {said[max(reason.start() - 60, 0) :][:400]}"
-            )
+            excerpt = said[max(reason.start() - 60, 0) :][:400]
+            raise DoctorError(f"The package index cannot be reached, so nothing was changed. {excerpt}")
         raise Refused(said[-500:] or f"{os.path.basename(command[0])} exited with status {process.returncode}")
 
 

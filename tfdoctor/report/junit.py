@@ -31,4 +31,4 @@ def render(diagnosis: Diagnosis) -> str:
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     indent(suites)
-    return tostring(suites, encoding="us-ascii", xml_declaration=True).decode()
+    return str(tostring(suites, encoding="us-ascii", xml_declaration=True), "ascii")

@@ -83,7 +83,10 @@ RULES = (
             Sign(
                 phrases=(
                     "name {http_archive|new_http_archive|git_repository|set|REPOSITORY_NAME} is not defined",
-                    "Unrecognized option: --experimental_",
+                    "Unrecognized option: --{experimental|incompatible}_",
+                    "{rule|repository_rule}() got unexpected keyword argument",
+                    "no such attribute...in {new_http_archive|http_archive} rule",
+                    "_parse_bazel_version(native.bazel_version)",
                     "native {http_archive|git_repository|new_http_archive} rule is deprecated",
                 ),
                 needs=(("bazel", ".bzl", "WORKSPACE"),),
@@ -114,6 +117,7 @@ RULES = (
             ),
             Sign(
                 phrases=(
+                    *clues.KILLED,
                     "java.lang.OutOfMemoryError",
                     "Server terminated abruptly",
                     "failed: (Killed)",

@@ -4,6 +4,9 @@ from tfdoctor.rules.rule import Clue, Guarded
 
 TENSORFLOW: Clue = ("tensorflow", "keras", "cpu_feature_guard", "absl::InitializeLog", "tf-nightly")
 IN_TENSORFLOW: Clue = ("{site|dist}-packages/{tensorflow|keras|tf_keras}", "import tensorflow", "from tensorflow")
+# What `tfdoctor run` notes of the command that it watched.
+ENDED = "The watched command ended with"
+WATCHED: Clue = (ENDED,)
 TRACEBACK: Clue = ("Traceback (most recent call last)",)
 PIP: Clue = (
     "{pip|pip3} install",
@@ -13,7 +16,7 @@ PIP: Clue = (
     "{Collecting|Downloading|Using cached} {tensorflow|tf-nightly}",
     "Failed to {extract archive|write to the distribution cache}",
 )
-BUILDING: Clue = ("bazel", "cc1plus", "Build did NOT complete", "compilation of rule", "failed to build", "collect2")
+BUILDING: Clue = ("bazel", "Build did NOT complete", "compilation of rule", "Compiling tensorflow/")
 TENSORFLOW_VERSION: Clue = (
     "{tensorflow|tensorflow-cpu|tensorflow-gpu|tensorflow-intel|tensorflow version|TF version} {tensorflow:version}",
     "tf.{__version__|version.VERSION} {tensorflow:version}",
@@ -26,14 +29,14 @@ WINDOWS: Clue = (
     Guarded("C:/{Users|Program|Python|Anaconda}", r"(?<![a-z/])[A-Z]:"),
     Guarded("PS {C|D|E}:", r"PS [A-Z]:"),
 )
-WSL: Clue = ("WSL{2|}$", "/mnt/c/Users", "/usr/lib/wsl", "microsoft-standard", "/dev/dxg")
+WSL: Clue = ("WSL{2|}$", "wsl.exe", "/mnt/c/Users", "/usr/lib/wsl", "microsoft-standard", "/dev/dxg")
 CONTAINER: Clue = (
     "{docker|podman|kubectl|singularity|apptainer|nvcr.io|kubernetes}",
     Guarded("{root@|running on this host}", r"(?:root@|[^(]{20,30}\()[0-9a-f]{12}\b"),
 )
 APPLE: Clue = (
     "{Apple M1|Apple M2|Apple M3|Apple M4|Apple M5|Apple Silicon|Rosetta|proc_translated|linux/arm64|RELEASE_ARM64}",
-    "{M1|M2|M3|M4} {Mac|Pro|Max|chip|Air}",
+    "{M1|M2|M3|M4} {Mac|MacBook|Pro|Max|chip|Air}$",
     "{/opt/homebrew|tensorflow-macos|macosx_11_0_arm64}",
 )
 MAC: Clue = ("{MacBook|macOS|Mac-mini|Mac-Studio|iMac$|Darwin}",)
@@ -49,7 +52,7 @@ GPU_FOUND: Clue = ("Found device {0|1} with properties", "device:GPU:0 with", "p
 CARD: Clue = (
     *GPU_FOUND,
     "{GeForce|Quadro|NVIDIA Corporation|NVIDIA RTX|NVIDIA A10|NVIDIA H100|NVIDIA L4|NVIDIA TITAN}",
-    "{GTX|RTX} {card:number}",
+    Guarded("{GTX|RTX} {card:number}", "[GR]"),
     "Tesla {K|P|V|T|M}{card:number}",
     "NVIDIA-SMI {driver:version}",
     "torch.cuda.is_available() True",
@@ -60,8 +63,6 @@ GPU_ASKED_FOR: Clue = (
     "{nvidia/cuda:|nvcr.io}",
 )
 NO_GPU_LISTED: Clue = (
-    "list_physical_devices('GPU') []",
-    Guarded("list_physical_devices('GPU')...[]", r"(?s)(?!.{0,600}PhysicalDevice\()"),
     "{GPUs|GPU|GPU devices|GPUs available|GPU available|GPUs found|GPUs detected|GPU list}: {[]|0$}",
     "{is_gpu_available()|is_built_with_cuda()|built with CUDA:|GPU available:} False",
 )
@@ -81,7 +82,8 @@ ILLEGAL_INSTRUCTION: Clue = (
     "{-1073741795|3221225501|0xC000001D}",
     "{signal 4|by signal|signal|Signals.|4:} SIGILL",
     "{exit code|exited with code|exit status|ExitCode} 132$",
-    "{Ungültiger Maschinenbefehl|Instruction non permise|Instrucción ilegal|Instrução ilegal|Istruzione non consentita}",
+    "{Ungültiger Maschinenbefehl|Instruction non permise|Istruzione non consentita}",
+    "{Instrucción|Instrução} ilegal",
 )
 AVX_GUARD: Clue = ("compiled to use {feature=AVX|SSE4.1|SSE4.2} instructions, but these aren't available",)
 DLL_FAILED = "DLL load failed"

@@ -1,20 +1,24 @@
 """Errors in the user's code that look like a broken install."""
 
 from tfdoctor.rules import examples
-from tfdoctor.rules.rule import Rule, Sign
+from tfdoctor.rules.rule import Rule, Sign, Values
+from tfdoctor.rules.tensorflow1_names import is_tensorflow1
 
-_TF1_NAMES = (
-    "{name=placeholder|placeholder_with_default|Session|InteractiveSession|ConfigProto|GPUOptions|GraphDef|GraphKeys|"
-    "gfile|contrib|app|flags|logging|layers|get_variable|variable_scope|get_variable_scope|global_variables|"
-    "global_variables_initializer|local_variables_initializer|initialize_all_variables|trainable_variables|"
-    "get_default_graph|reset_default_graph|get_default_session|set_random_seed|random_normal|random_uniform|"
-    "truncated_normal|truncated_normal_initializer|random_shuffle|random_crop|log|ceil|div|assign|to_float|to_int32|"
-    "to_int64|py_func|python_io|read_file|FixedLenFeature|VarLenFeature|parse_single_example|parse_example|decode_raw|"
-    "enable_eager_execution|disable_eager_execution|disable_v2_behavior|get_collection|add_to_collection|AUTO_REUSE|"
-    "RunOptions|RunMetadata|Summary|sparse_to_dense|sparse_placeholder|tables_initializer|multinomial|rsqrt|is_nan|"
-    "check_numerics|squared_difference|matrix_inverse|diag|Dimension|TFRecordReader|lin_space|Print|arg_max}"
-)
 _ITERATORS = "{name=make_initializable_iterator|make_one_shot_iterator}"
+_MOVED_IN_KERAS = (
+    "{np_utils|generic_utils|conv_utils|layer_utils|multi_gpu_model|to_categorical|plot_model|get_custom_objects|Adam|"
+    "SGD|RMSprop|img_to_array|load_img|pad_sequences|ImageDataGenerator|BatchNormalization|Merge|Sequence|get_file}"
+)
+
+
+def _old_name(values: Values) -> str:
+    name = ".".join(values[part] for part in ("module", "name") if part in values)
+    return f"The code uses tf.{name}, which belongs to TensorFlow 1" if is_tensorflow1(name) else ""
+
+
+def _moved(values: Values) -> str:
+    return f"The code imports from {values['module'].rstrip('.')} by a path that Keras has moved"
+
 
 RULES = (
     Rule(
@@ -85,20 +89,26 @@ RULES = (
         signs=(
             Sign(
                 phrases=(
-                    "module tensorflow has no attribute " + _TF1_NAMES + "$",
-                    "No module named tensorflow.{name=contrib|examples.tutorials|examples}",
-                    "cannot import name " + _TF1_NAMES + " from tensorflow$",
-                    "tensorflow.compat.v1 has no attribute {name=contrib}",
+                    "module {tensorflow|tensorflow_core|tensorflow.compat.v2} has no attribute {name:word}",
+                    "cannot import name {name:word} from tensorflow$",
+                    "No module named tensorflow.{name=contrib}",
+                    "compat.v1 has no attribute {name=contrib}",
                     "tf.{name=placeholder}() is not compatible with eager execution",
                 ),
-                says="The code uses tf.{name}, which belongs to TensorFlow 1",
+                says=_old_name,
             ),
             Sign(
                 phrases=(
-                    "{_api.v2|tensorflow}.{module=train|nn|summary|image|losses|io} has no attribute {name:word}",
-                    "module {tensorflow|keras}.backend has no attribute {name=get_session|set_session}",
+                    "{_api.v2|tensorflow}.{module=train|nn|summary|image|losses|io|data|saved_model} has no attribute "
+                    "{name:word}",
                 ),
-                says="The code uses [{module}.]{name}, which TensorFlow 2 does not have",
+                says=_old_name,
+            ),
+            Sign(
+                phrases=(
+                    "No module named tensorflow.examples",
+                    "module {tensorflow.|}keras.backend has no attribute {get_session|set_session}",
+                ),
             ),
         ),
         causes=("code-eager-graph-mix",),
@@ -146,12 +156,10 @@ RULES = (
                     "keras.utils.|keras.backend.|keras.preprocessing.|keras.saving.|keras.optimizer|keras.objectives|"
                     "keras.applications.|tensorflow.python.keras.|tensorflow.keras.engine|tensorflow.keras.wrappers|"
                     "tensorflow.keras.layers.|keras.__internal__}",
-                    "cannot import name {name:word} from {module=keras.utils|keras.engine|keras.layers|keras.optimizers|"
-                    "keras.preprocessing|keras.backend}",
+                    "cannot import name...from {module=keras.engine|tensorflow.python.keras}",
+                    "cannot import name " + _MOVED_IN_KERAS + " from {module=keras.}",
                 ),
-                says=lambda values: (
-                    f"The code imports from {values['module'].rstrip('.')} by a path that Keras has moved"
-                ),
+                says=_moved,
             ),
         ),
     ),
@@ -224,7 +232,7 @@ RULES = (
         signs=(
             Sign(
                 phrases=(
-                    "loss{| is| was| became|: tf.Tensor(} nan$",
+                    "loss{| is| was| became|: tf.Tensor(|: [} nan$",
                     "Model diverged with loss",
                     "Tensor had {NaN|Inf|Inf and NaN} values",
                     "Detected Infinity or NaN in",

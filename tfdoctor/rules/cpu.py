@@ -37,10 +37,11 @@ RULES = (
             ),
             Sign(
                 phrases=("illegal hardware instruction", "Illegal instruction: 4$"),
-                unless=("{Core 2 Duo|Celeron|Pentium|Intel(R) Xeon}",),
+                unless=("{Core 2 Duo|Celeron|Pentium|Intel(R) Xeon|Linux x86_64|instruction (core dumped)}",),
                 says="Illegal instruction on a Mac: most likely an x86-64 Python under Rosetta on Apple Silicon",
                 rivals=("cpu-no-avx",),
             ),
+            Sign(phrases=_CRASH, needs=(clues.MAC, ("arm64",))),
             Sign(phrases=clues.AVX_GUARD, needs=(clues.MAC,), rivals=("cpu-no-avx",)),
         ),
         causes=(*_SYMPTOMS, "cpu-arm-wheel", "cpu-vm-hides-avx", "cpu-avx2-build"),

@@ -4,7 +4,7 @@ from tfdoctor.rules import clues
 from tfdoctor.rules.rule import CHECK, CHECK_GPU, Guarded, Rule, Sign
 
 _OURS = ("_pywrap_", "pywrap_tensorflow", "Failed to load the native TensorFlow runtime", "self_check")
-_SYMPTOMS = ("dll-msvc-runtime", "package-import-failure", "install-broken-files")
+_SYMPTOMS = ("dll-msvc-runtime", "dll-missing", "package-import-failure", "install-broken-files")
 
 RULES = (
     Rule(
@@ -56,13 +56,13 @@ RULES = (
         signs=(
             Sign(
                 phrases=(
-                    "DLL load failed...{procedure could not be found|Procedure not found|Prozedur wurde nicht|procédure "
-                    "spécifiée|proceso especificado|procedimento especificado|procedura specificata|procedury|opgegeven "
-                    "procedure|yordam}",
+                    "DLL load failed...{procedure could not be found|Procedure not found|Prozedur wurde nicht}",
+                    "DLL load failed...{procédure spécifiée|proceso especificado|procedimento especificado}",
+                    "DLL load failed...{procedura specificata|określonej procedury|opgegeven procedure|yordam}",
                     "DLL load failed with error code {-1073741511|3221225785}",
                     Guarded(clues.DLL_FAILED, r"(?s).{0,110}?(?:指定的程序|プロシージャ|프로시저|процедура)"),
                 ),
-                needs=(clues.TENSORFLOW + ("protobuf",),),
+                needs=((*clues.TENSORFLOW, "protobuf"),),
             ),
         ),
         causes=_SYMPTOMS,
@@ -91,9 +91,22 @@ RULES = (
                 weak=True,
             ),
             Sign(
-                phrases=(clues.DLL_FAILED,),
+                phrases=(clues.DLL_FAILED, "{-1073741515|3221225781|0xC0000135}"),
                 needs=(_OURS,),
                 says="A DLL that TensorFlow needs did not load, most often the Visual C++ runtime",
+                weak=True,
+            ),
+            # Before Python 3.8 the message names no module, so a short paste may not say whose it is.
+            Sign(
+                phrases=clues.DLL_INITIALISATION,
+                unless=("while importing", "site-packages"),
+                rivals=("cpu-no-avx",),
+                weak=True,
+            ),
+            Sign(
+                phrases=(clues.DLL_FAILED,),
+                needs=(clues.IN_TENSORFLOW,),
+                unless=("while importing", "site-packages/{cv2|torch|h5py|numpy|scipy|PIL|pandas}"),
                 weak=True,
             ),
         ),
@@ -108,6 +121,15 @@ RULES = (
         why="The install is incomplete, an antivirus removed the file, or a conda environment was not activated.",
         cure="Activate the environment, or reinstall the package that owns the module.",
         avoid="Never take DLLs from download sites.",
+        signs=(
+            Sign(
+                phrases=("DLL load failed while importing {module:word}",),
+                needs=(("site-packages/{tensorflow|keras}/",),),
+                unless=_OURS,
+                says="A DLL that the module {module} needs is missing",
+                weak=True,
+            ),
+        ),
         settled_by=CHECK,
     ),
 )

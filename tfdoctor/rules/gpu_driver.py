@@ -5,6 +5,13 @@ from tfdoctor.rules.rule import CHECK_GPU, Guarded, Rule, Sign, Values
 
 _NO_GPU = ("noise-no-gpu-machine", "gpu-cuda-library-missing", "gpu-cpu-only-build", "gpu-uvm-stuck", "gpu-hidden")
 _LINKED_DRIVER = ("ImportError: libcuda.so.1: cannot open shared object", "Could not find nvcuda.dll")
+_GPU_QUERY = (
+    "{list_physical_devices('GPU|is_gpu_available|is_built_with_cuda|list_local_devices}",
+    "{Num GPUs Available|GPUs Available: [|GPU available: False|Number of GPUs: 0|GPUs detected: 0|GPUs detected: [}",
+    "{Available GPUs: [|GPU devices: []|GPUs: []|built with CUDA: False}",
+)
+_EMPTY_ANSWER = (*clues.NO_GPU_LISTED, "[]", "device_type: CPU")
+_NOT_NATIVE_OR_LISTED = (*clues.WSL, "dso_loader", "device:GPU:0")
 # A version from 2.11 on, printed with no label.
 _BARE_VERSION = (Guarded("{2.1|2.2}", r"(?<![\w.])2\.(?:1[1-9]|2\d)\.\d(?![\w.])"),)
 
@@ -33,7 +40,7 @@ RULES = (
                     "forward compatibility was attempted on non supported HW",
                     "NVRM: API mismatch",
                 ),
-                says="The NVIDIA kernel module[ ({kernel})] and the driver's libraries[ ({dso})] are different versions",
+                says="NVIDIA's kernel module[ ({kernel})] and its libraries[ ({dso})] are different versions",
                 severity="warning",
             ),
         ),
@@ -54,6 +61,7 @@ RULES = (
                     "{cudaErrorInsufficientDriver|CUDA_ERROR_UNSUPPORTED_PTX_VERSION}",
                     "provided PTX was compiled with an unsupported toolchain",
                     "unsatisfied condition: cuda",
+                    "Possibly insufficient driver version",
                 ),
             ),
         ),
@@ -144,7 +152,7 @@ RULES = (
         cure="Run `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`, or reboot. Install `nvidia-modprobe` if it "
         "recurs after boot.",
         avoid="Running Python as root works only by creating the device file, and leaves files owned by root.",
-        signs=(Sign(phrases=("cuInit: CUDA_ERROR_UNKNOWN", "cuInit: UNKNOWN ERROR (999)"), severity="warning"),),
+        signs=(Sign(phrases=("cuInit: {CUDA_ERROR_UNKNOWN|UNKNOWN ERROR (999)}",), severity="warning"),),
         causes=("noise-no-gpu-machine",),
         settled_by=CHECK_GPU,
     ),
@@ -157,16 +165,16 @@ RULES = (
         avoid="No CUDA install can help a wheel that never looks for it, and `tensorflow-gpu` is withdrawn.",
         signs=(
             Sign(
-                phrases=clues.NO_GPU_LISTED,
-                needs=(clues.WINDOWS, clues.TENSORFLOW_VERSION),
-                unless=(*clues.WSL, "dso_loader"),
+                phrases=_GPU_QUERY,
+                needs=(clues.WINDOWS, _EMPTY_ANSWER, clues.TENSORFLOW_VERSION),
+                unless=_NOT_NATIVE_OR_LISTED,
                 says=_past_windows_support,
                 severity="warning",
             ),
             Sign(
-                phrases=clues.NO_GPU_LISTED,
-                needs=(clues.WINDOWS, _BARE_VERSION),
-                unless=(*clues.WSL, "dso_loader"),
+                phrases=_GPU_QUERY,
+                needs=(clues.WINDOWS, _EMPTY_ANSWER, _BARE_VERSION),
+                unless=_NOT_NATIVE_OR_LISTED,
                 severity="warning",
             ),
             Sign(

@@ -39,7 +39,7 @@ RULES = (
                     "Loaded runtime CuDNN library: {have:number} but source was compiled with: {want:number}",
                     "Loaded runtime CuDNN library",
                 ),
-                says="cuDNN[ {have}] was loaded, but TensorFlow was built with [{want}, ]a version that it cannot replace",
+                says="The cuDNN that was loaded[ ({have})] does not suit this TensorFlow[, built with {want}]",
             ),
             Sign(
                 phrases=("DNN library {is not found|initialization failed}",),
@@ -82,18 +82,23 @@ RULES = (
         "use NVIDIA's 1.15 build.",
         avoid="A failed GEMM launch here is not a lack of memory, so a smaller batch does not help.",
         signs=(
-            Sign(phrases=_BAD_KERNEL + ("CUDA_ERROR_INVALID_HANDLE",), needs=(_NO_BINARIES,), says=_too_new),
+            Sign(phrases=(*_BAD_KERNEL, "CUDA_ERROR_INVALID_HANDLE"), needs=(_NO_BINARIES,), says=_too_new),
             Sign(phrases=_NO_BINARIES, says=_too_new, severity="warning"),
             Sign(
                 phrases=(*_BLAS_FAILED, "CUDNN_STATUS_EXECUTION_FAILED"),
                 needs=(
                     ("{RTX 30|RTX 40|RTX 50|RTX A|A100}", "{compute capability|computeCapability|major:} {8|9|12}"),
-                    ("{libcublas.so.10|libcudart.so.10|libcublas.so.9|cublas64_10|cudart64_10|tensorflow_core}",)
-                    + ("{tensorflow|tensorflow-gpu} 1.1", "libcudnn.so.7", "cudnn64_7", "CUDA 10."),
+                    (
+                        "{libcublas.so.10|libcudart.so.10|libcublas.so.9|cublas64_10|cudart64_10|tensorflow_core}",
+                        "{tensorflow|tensorflow-gpu} 1.1",
+                        "libcudnn.so.7",
+                        "cudnn64_7",
+                        "CUDA 10.",
+                    ),
                 ),
                 says="The GPU is an RTX 30 or newer, which this TensorFlow's CUDA 10 or older cannot drive",
             ),
-            Sign(phrases=_BAD_KERNEL, needs=(clues.TENSORFLOW + ("cuModuleLoadData",),), weak=True),
+            Sign(phrases=_BAD_KERNEL, needs=((*clues.TENSORFLOW, "cuModuleLoadData"),), weak=True),
             Sign(phrases=("CUDA_ERROR_INVALID_HANDLE",), needs=(("RTX 50", "compute capability 12"),)),
             Sign(
                 phrases=("Value {sm_86|sm_89|sm_90|sm_120} is not defined for option gpu-name",),
@@ -111,8 +116,8 @@ RULES = (
         title="XLA cannot find libdevice.10.bc",
         meaning="TensorFlow compiles some GPU operations as it runs, and needs this file from the CUDA toolkit.",
         why="conda's cudatoolkit and CUDA's runtime images leave it out, or keep it outside `nvvm/libdevice`.",
-        cure="Install `nvidia-cuda-nvcc-cu12` (or conda's `cuda-nvcc`), and set `XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR` "
-        "to the folder that holds `nvvm/libdevice`.",
+        cure="Install `nvidia-cuda-nvcc-cu12` (or conda's `cuda-nvcc`), and set "
+        "`XLA_FLAGS=--xla_gpu_cuda_data_dir=DIR` to the folder that holds `nvvm/libdevice`.",
         avoid="The message names CUDA_DIR, but no such variable is read.",
         signs=(
             Sign(phrases=("libdevice not found at", "libdevice is required by this HLO module but was not found")),
@@ -126,7 +131,7 @@ RULES = (
     Rule(
         id="gpu-ptxas",
         title="ptxas, CUDA's assembler, is missing or unusable",
-        meaning="TensorFlow needs it to compile GPU kernels as it runs. Where the driver takes over, this is only slow.",
+        meaning="TensorFlow compiles some GPU kernels with it. Where the driver takes over, this is only slow.",
         why="It belongs to CUDA's compiler package, which runtime images and conda's cudatoolkit leave out.",
         cure="Install `nvidia-cuda-nvcc-cu12` (or conda's `cuda-nvcc`), or use a `devel` image.",
         avoid="A whole second toolkit on the library path can displace libraries that work.",
@@ -144,6 +149,8 @@ RULES = (
                     "Failed to launch ptxas",
                     "bin/ptxas{.exe|} not found",
                     "Can't find ptxas binary",
+                    "ptxas exited with non-zero error code",
+                    "Failed to compile generated PTX with ptxas",
                     "Relying on driver to perform ptx compilation",
                     "ptxas...has a bug that we think can affect XLA",
                 ),
@@ -151,7 +158,7 @@ RULES = (
             ),
         ),
         causes=("gpu-op-failed",),
-        follow_ons=("JIT compilation failed", *clues.ABORTED),
+        follow_ons=("JIT compilation failed", "OP_REQUIRES failed at xla_ops", *clues.ABORTED),
         settled_by=CHECK_GPU,
     ),
     Rule(
@@ -164,6 +171,7 @@ RULES = (
         signs=(
             Sign(
                 phrases=(clues.CANNOT_OPEN + " {lib|}cupti", "could not find cupti...in libcupti DSO"),
+                unless=clues.NO_DRIVER,
                 severity="warning",
             ),
             Sign(
@@ -205,9 +213,11 @@ RULES = (
                     "Library not loaded: @rpath/lib" + _CUDA,
                 ),
             ),
-            Sign(phrases=_UNLOADED, needs=(clues.GPU_FOUND + clues.LIBRARIES_SKIPPED,), severity="warning"),
+            Sign(phrases=_UNLOADED, needs=(clues.CARD,), severity="warning"),
+            Sign(phrases=_UNLOADED, needs=(clues.LIBRARIES_SKIPPED,), unless=clues.NO_DRIVER, severity="warning"),
             Sign(
                 phrases=clues.LIBRARIES_SKIPPED,
+                unless=clues.NO_DRIVER + clues.NO_DEVICE,
                 says="TensorFlow found a GPU, but skipped it because a CUDA library did not load",
                 detail="This release does not name the library; TF_CPP_MAX_VLOG_LEVEL=1 makes it do so.",
                 severity="warning",
@@ -218,10 +228,15 @@ RULES = (
                 unless=clues.NO_DRIVER + clues.NO_DEVICE,
                 severity="warning",
             ),
-            Sign(phrases=_UNLOADED, needs=(clues.CARD,), severity="warning"),
         ),
-        causes=(*_OP_SYMPTOMS, "noise-no-gpu-machine", "package-import-failure", "gpu-cudnn-mismatch")
-        + ("gpu-cupti-unavailable", "dll-msvc-runtime"),
+        causes=(
+            *_OP_SYMPTOMS,
+            "noise-no-gpu-machine",
+            "package-import-failure",
+            "gpu-cudnn-mismatch",
+            "gpu-cupti-unavailable",
+            "dll-msvc-runtime",
+        ),
         follow_ons=(*clues.LIBRARIES_SKIPPED, *clues.NATIVE_RUNTIME_FAILED, *clues.ABORTED),
         settled_by=CHECK_GPU,
     ),

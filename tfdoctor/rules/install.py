@@ -42,7 +42,7 @@ RULES = (
             ),
             Sign(
                 phrases=(_UNRESOLVED + " nvidia-{wheel:word}", "nvidia-{wheel=nccl-cu12}...no wheels with a matching"),
-                needs=(clues.TENSORFLOW + ("and-cuda",),),
+                needs=((*clues.TENSORFLOW, "and-cuda"),),
                 says="tensorflow[and-cuda] needs nvidia-{wheel}, which has no wheel for this platform",
             ),
             Sign(
@@ -115,7 +115,7 @@ RULES = (
             ),
             Sign(
                 phrases=(
-                    "Could not install packages due to an...{[WinError 5]|[WinError 32]|[Errno 13]|[Errno 1]|[Errno 30]}",
+                    "Could not install packages due to an...[{WinError 5|WinError 32|Errno 13|Errno 1|Errno 30}]",
                     "Consider using the --user option or check the permissions",
                     "EnvironmentNotWritableError",
                 ),
@@ -188,5 +188,13 @@ RULES = (
         cure="Run `tfdoctor undo`, which restores the environment from the checkpoint.",
         avoid="Deleting `.tfdoctor` throws away the checkpoint. Installing on top can make undo refuse.",
         settled_by=CHECK,
+    ),
+    Rule(
+        id="install-snapshots-differ",
+        title="Environments that should be alike differ",
+        meaning="`tfdoctor diff` found a package, variable, driver or processor that sets one snapshot apart.",
+        why="The environments were installed on different days, or one machine was changed on its own.",
+        cure="Start with the difference listed first. `tfdoctor check --from SNAPSHOT` diagnoses either side.",
+        avoid="Copying the whole `pip freeze` of a working machine carries over pins that suit only its platform.",
     ),
 )

@@ -85,8 +85,11 @@ RULES = (
             Sign(phrases=("RECORD file not found", "no RECORD file was found"), needs=(clues.TENSORFLOW,)),
             Sign(
                 phrases=(
-                    "module tensorflow has no attribute {name=constant|__version__|Variable|config|keras|float32|"
-                    "Tensor|data|compat|nn|function|version|random|test|io|math|add|matmul|zeros|ones|reduce_sum}$",
+                    "module tensorflow has no attribute {name=constant|Variable|config|keras|float32|int32|Tensor|data|"
+                    "compat|nn|function|random|test|io|math|add|matmul|zeros|ones|reduce_sum|GradientTape|image|"
+                    "convert_to_tensor|get_logger|train|lite|saved_model|device|cast|executing_eagerly}$",
+                    "module tensorflow has no attribute {name=__version__}",
+                    "No module named tensorflow.{name=keras|compat}$",
                 ),
                 says="The tensorflow that is imported is an empty shell: it has no {name}",
                 rivals=("python-shadowed-module",),

@@ -57,7 +57,9 @@ def _before_death(values: Values) -> str:
 
 def _starved(values: Values) -> str:
     size = float(values["limit"].partition(".")[0]) if "limit" in values else float(values["mb"].split(".")[0]) * MIB
-    return f"TensorFlow got only {format_size(size)} of the GPU: another process holds the rest" * (size < 512 * MIB)
+    if size >= 512 * MIB:
+        return ""
+    return f"TensorFlow got only {format_size(size)} of the GPU: another process holds the rest"
 
 
 RULES = (
@@ -77,7 +79,12 @@ RULES = (
                     "failed initializing StreamExecutor for CUDA device...OUT_OF_MEMORY",
                 ),
             ),
-            Sign(phrases=_GPU_OOM, needs=(("Limit: {limit:number} InUse",),), unless=_ON_HOST, says=_starved),
+            Sign(
+                phrases=_GPU_OOM,
+                needs=((Guarded("Limit: {limit:number}", r"L[^:]{4,6}:\s+\d{5}"),),),
+                unless=_ON_HOST,
+                says=_starved,
+            ),
             Sign(
                 phrases=(*_GPU_OOM, "CUDA_ERROR_OUT_OF_MEMORY", "STATUS_{ALLOC_FAILED|NOT_INITIALIZED|INTERNAL_ERROR}"),
                 needs=(("device:GPU:0 with {mb:number} MB memory",),),
@@ -85,6 +92,7 @@ RULES = (
                 says=_starved,
             ),
             Sign(phrases=("CUDA-capable devices are busy or unavailable",), weak=True),
+            Sign(phrases=("from device: CUDA_ERROR_OUT_OF_MEMORY",), severity="warning", weak=True),
         ),
         causes=("memory-gpu-exhausted", "memory-gpu-preallocation", "gpu-cudnn-mismatch"),
         follow_ons=clues.ABORTED,
@@ -107,7 +115,7 @@ RULES = (
                 detail=_batch_advice,
             ),
         ),
-        causes=("memory-gpu-preallocation", "gpu-cudnn-mismatch", "memory-host-killed"),
+        causes=("memory-gpu-held-by-other", "memory-gpu-preallocation", "gpu-cudnn-mismatch", "memory-host-killed"),
     ),
     Rule(
         id="memory-gpu-preallocation",
@@ -126,7 +134,7 @@ RULES = (
             Sign(phrases=("Failed to get convolution algorithm",), weak=True, rivals=("gpu-cudnn-mismatch",)),
             Sign(phrases=("Blas {GEMM|SGEMM|xGEMM} launch failed",), weak=True, rivals=("gpu-arch-too-new",)),
         ),
-        causes=("gpu-cudnn-mismatch",),
+        causes=("gpu-cudnn-mismatch", "memory-gpu-held-by-other"),
         follow_ons=(*clues.CONVOLUTION_FAILED, "Blas {GEMM|SGEMM|xGEMM} launch failed"),
         settled_by=CHECK_GPU,
     ),
@@ -171,6 +179,7 @@ RULES = (
                     "{Reason|reason|STATUS|Terminated|Error|0/1} OOMKilled",
                     "OOMKilled: true",
                     "oom-kill event",
+                    "Memory cgroup out of memory",
                     "Exceeded job memory limit",
                     "session crashed after using all available RAM",
                     "std::bad_alloc",
@@ -192,7 +201,7 @@ RULES = (
                 needs=((_LARGE, _SHUFFLE),),
                 detail=_before_death,
             ),
-            Sign(phrases=_MEMORY_ERROR, needs=(clues.TENSORFLOW,), weak=True),
+            Sign(phrases=_MEMORY_ERROR, needs=(clues.TENSORFLOW + clues.WATCHED,), weak=True),
         ),
         causes=("memory-large-allocation", "install-native-crash"),
         follow_ons=clues.ABORTED,
@@ -200,7 +209,7 @@ RULES = (
     Rule(
         id="memory-large-allocation",
         title="One tensor took more than a tenth of the free RAM",
-        meaning="It is a warning and no limit: the allocation went ahead. It is harmless if the run goes on.",
+        meaning="TensorFlow only reports the size, and the allocation went ahead. It is harmless if the run goes on.",
         why="TensorFlow compares each CPU allocation with the RAM that was free at its first one, and warns at most "
         "five times. Usually a whole data set was turned into one tensor.",
         cure="Nothing, if the run goes on. If it dies, feed the data in batches.",

@@ -78,10 +78,10 @@ RULES = (
         signs=(
             Sign(
                 phrases=(
-                    "module numpy has no attribute {name=object|bool|int|float|str|complex|long|unicode|typeDict|bool8}$",
+                    "module numpy has no attribute {name=object|bool|int|float|str|complex|unicode|typeDict|bool8}$",
                     "np.{name:word} was removed in the NumPy 2.0 release",
                 ),
-                needs=(clues.TENSORFLOW + ("tensorboard",),),
+                needs=((*clues.TENSORFLOW, "tensorboard"),),
                 says="NumPy is too new for this code: np.{name} has been removed",
             ),
         ),
@@ -189,7 +189,7 @@ RULES = (
         why="setuptools 82 removed it, and new environments may have no setuptools at all.",
         cure="Install `setuptools<82`.",
         avoid="There is no package named `pkg_resources` to install, and upgrading setuptools is what removed it.",
-        signs=(Sign(phrases=("No module named pkg_resources$",), needs=(clues.TENSORFLOW + ("tensorboard",),)),),
+        signs=(Sign(phrases=("No module named pkg_resources$",), needs=((*clues.TENSORFLOW, "tensorboard"),)),),
         settled_by=CHECK,
     ),
     Rule(

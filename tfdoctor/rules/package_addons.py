@@ -20,7 +20,7 @@ RULES = (
         title="tensorflow-metal was built for another TensorFlow",
         meaning="TensorFlow loads the plugin at import, and the plugin asks for a symbol that this release lacks.",
         why="tensorflow-metal declares no TensorFlow version, so pip pairs it with the newest.",
-        cure="Install a matching pair (metal 1.1 with TensorFlow 2.14 to 2.17, 1.2 with 2.18), or uninstall the plugin.",
+        cure="Install a matching pair (metal 1.1 with TensorFlow 2.14 to 2.17, 1.2 with 2.18), or remove the plugin.",
         avoid="An unpinned `pip install tensorflow tensorflow-metal` gives the same pair again.",
         signs=(
             Sign(

@@ -44,6 +44,12 @@ def _shadow_in_traceback(values: Values) -> str:
     return _shadow({**values, "name": name}) if name == values.get("imported") else ""
 
 
+def _pin_out_of_reach(values: Values) -> str:
+    pin, oldest = ([int(part) for part in values[name].split(".")] for name in ("pin", "oldest"))
+    reason = f"; the releases that have one start at {values['oldest']}" if pin < oldest else ""
+    return f"TensorFlow {values['pin']} has no wheel for this Python{reason}"
+
+
 RULES = (
     Rule(
         id="python-32bit",
@@ -88,7 +94,7 @@ RULES = (
             Sign(
                 phrases=NO_WHEEL,
                 needs=(_PIN, _OFFERED),
-                says="TensorFlow {pin} has no wheel for this Python; the releases that have one start at {oldest}",
+                says=_pin_out_of_reach,
             ),
             Sign(
                 phrases=NO_WHEEL,
@@ -123,7 +129,7 @@ RULES = (
                 says=_shadow,
             ),
             Sign(
-                phrases=("consider renaming {file:path} since it has the same name",),
+                phrases=("consider renaming {file:path} {since|if} it has the same name",),
                 needs=(clues.TENSORFLOW,),
                 says="Your own {file} is imported in place of the module of that name",
             ),
@@ -150,12 +156,8 @@ RULES = (
                 says=lambda values: _shadow({"name": "tensorflow", **values}),
             ),
             Sign(
-                phrases=(
-                    "partially initialized module {name=tensorflow|keras}$",
-                    "{name=tensorflow|keras} is not a package",
-                ),
+                phrases=("partially initialized module {name=tensorflow}$", "{name=tensorflow|keras} is not a package"),
                 says="A file of yours named {name}.py is imported in place of the real package",
-                weak=True,
             ),
             Sign(
                 phrases=("module {name=numbers|code|random|token|tokenize|copy|queue|select|string} has no attribute",),
@@ -186,7 +188,8 @@ RULES = (
                 needs=(
                     (
                         "Requirement already satisfied: tensorflow$",
-                        "Successfully installed...tensorflow-{1|2}.",
+                        "Successfully installed tensorflow-{1|2}.",
+                        Guarded("{tensorflow|tensorflow-cpu}-{1|2}.", r"(?<=\d\s)[a-z-]{10,14}-[\d.]{5,8}(?:\s|$)"),
                         "Name: tensorflow Version",
                         Guarded("tensorflow {1|2}.", r"tensorflow {2,}\d"),
                         "{print(tf.__version__)|print(tensorflow.__version__)} {1|2}.",

@@ -124,6 +124,8 @@ class ModelRun(Struct, frozen=True, kw_only=True):
     gpu: Gpu | None = None
     asked: int | None = None
     rungs: tuple[Rung, ...] = ()
+    # The cost of one more example, where the rungs grew too little to show it.
+    example_bytes: float | None = None
     exhaustion: Exhaustion | None = None
     # Why the steps could not be taken, or the gradients not followed.
     step_error: str = ""

@@ -21,7 +21,7 @@ _PREFIX = re.compile(
       | \[(?:pod/[\w./-]{1,200}|\d\d:\d\d:\d\d|rank\d{1,5})\]:?
       | [\w.-]{1,60}\ {1,20}\|                                                             # Compose
       | \#\d{1,3}\ \d{1,5}\.\d{1,3}                                                        # BuildKit
-      | remote: | > | E\ \ 
+      | remote: | > | E\ {2}
     )\ ?){1,4}""",
     re.VERBOSE,
 )

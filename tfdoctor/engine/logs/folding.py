@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tfdoctor.engine.logs.matching import Match
 from tfdoctor.engine.logs.scanner import Hit, Scanner
 from tfdoctor.finding import GRAVITY, Finding, Fix, Severity
-from tfdoctor.rules import RULES
+from tfdoctor.rules import RULES, clues
 
 _EVIDENCE = 6
 
@@ -31,6 +31,9 @@ def _family(family: list[Match], log: Scanner) -> Iterator[Finding]:
     root, *symptoms = family
     rule, first = root.rule, root.hits[0]
     severity = min((match.sign.severity for match in family), key=GRAVITY.__getitem__)
+    # Whatever follows on, other than a skipped GPU, has ended the program.
+    if severity == "warning" and log.hits(tuple(set(rule.follow_ons) - set(clues.LIBRARIES_SKIPPED))):
+        severity = "error"
     quoted = dict.fromkeys(hit.text for hit in (*root.hits[:_EVIDENCE], *root.context))
     yield Finding(
         rule=rule.id,

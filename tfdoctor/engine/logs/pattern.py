@@ -23,6 +23,9 @@ _CHOICE = re.compile(r"\{(?!\w+:\w+\})(?:(\w+)=)?([^{}]*)\}")
 _HOLE = re.compile(r"(\{\w+:\w+\}(?:\.\.\.)?|\.\.\.)")
 _WORD_GOES_ON = re.compile(rb"[a-z_]|\n?[._-]\n?[a-z]")
 _NUMBER_GOES_ON = re.compile(rb"[a-z\d]")
+_QUOTED = re.compile(r"""[\s:(]{0,4}['"‘“`][^'"’”`]{1,300}['"’”`]""")
+# A phrase that starts with so few characters would turn up inside other words.
+_SHORT, _INSIDE_WORD = 10, re.compile(rb"(?<=[a-z])[a-z]")
 _BREAK_INSIDE_VALUE = re.compile(r"(?<=[._/\\-])\n|\n(?=[._/\\])")
 
 
@@ -67,6 +70,8 @@ class Pattern:
 
     def _read(self, window: Window, starts: list[int]) -> Span | None:
         text, start = window.text, window.offset(starts[0])
+        if len(self.literals[0]) < _SHORT and _INSIDE_WORD.match(text, start):
+            return None
         if self._guard and not re.compile(self._guard.encode()).match(text, start):
             return None
         ends = [window.offset(at + len(literal) - 1) + 1 for at, literal in zip(starts, self.literals, strict=True)]
@@ -108,5 +113,7 @@ def _hole(text: str) -> Hole:
 
 def _value(text: str, kind: str, enclosed: bool) -> str | None:
     # A line break usually ends a value that nothing encloses, but wrapping can also put one inside it.
+    if not enclosed and (quoted := _QUOTED.match(text)):
+        text, enclosed = quoted[0], True
     readings = [text.replace("\n", "")] if enclosed else [_BREAK_INSIDE_VALUE.sub("", text), text.replace("\n", "")]
     return next((match[1] for reading in readings if (match := re.match(_KINDS[kind][1], reading))), None)

@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from tfdoctor.checks.advice import stage_title
+from tfdoctor.cli import common
+from tfdoctor.collect.gather import collect
+from tfdoctor.collect.saved import dump_snapshot, redacted
+from tfdoctor.collect.target import find_python
+from tfdoctor.engine.diagnose import diagnose
+from tfdoctor.engine.overview import inventory
+from tfdoctor.engine.settings import load_settings
+from tfdoctor.errors import DoctorError
+from tfdoctor.report import markdown
+from tfdoctor.report.progress import live_progress
+
+
+@click.command()
+@common.python_option
+@click.option("-o", "--output", metavar="FILE", type=Path, help="Write here, not to standard output.")
+@click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["json", "markdown"]),
+    help="A snapshot, or text for a bug report. Default: markdown for a .md file, else json.",
+)
+@click.option("--quick", is_flag=True, help="Read files only; never import TensorFlow.")
+@common.require_gpu_option
+@common.timeout_option
+def command(
+    python: str | None,
+    output: Path | None,
+    output_format: str | None,
+    quick: bool,
+    require_gpu: bool | None,
+    timeout: float,
+) -> None:
+    """Save a snapshot, with names and secrets removed.
+
+    \b
+    Examples:
+      tfdoctor report --output laptop.json
+      tfdoctor report --format markdown
+    """
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise DoctorError(f"--output {output} is a folder, or is in one that does not exist.")
+    settings = load_settings(require_gpu=require_gpu)
+    with live_progress() as show:
+        snapshot = collect(
+            find_python(python),
+            quick=quick,
+            require_gpu=settings.require_gpu,
+            timeout=timeout,
+            progress=lambda stage: show(stage_title(stage)),
+        )
+    snapshot = redacted(snapshot)
+    if output_format == "markdown" or (output_format is None and output and output.suffix == ".md"):
+        diagnosis = diagnose(snapshot, settings)
+        text = (
+            markdown.render(replace(diagnosis, tables=(*diagnosis.tables, inventory(snapshot)), next_command="")) + "\n"
+        )
+    else:
+        text = dump_snapshot(snapshot)
+    if output and str(output) != "-":
+        output.write_text(text, encoding="utf-8")
+    else:
+        click.echo(text.encode(), nl=False)
