@@ -67,7 +67,9 @@ DAMAGE = {
     },
 }
 SINGLE = {name: damage for group in DAMAGE.values() for name, damage in group.items()}
-SINGLE["json-lines"] = lambda text, _: "\n".join(json.dumps({"log": line}) for line in text.splitlines(True))
+SINGLE["json-lines"] = lambda text, _: "\n".join(
+    json.dumps({"log": line, "stream": "stderr", "time": "2025-01-02T03:04:05.6Z"}) for line in text.splitlines(True)
+)
 
 
 def answer(text):

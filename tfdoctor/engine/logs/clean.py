@@ -15,12 +15,15 @@ _EVIDENT_BREAK = re.compile(rb"\\n(?![a-z_])")
 _COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,24}[A-Za-z]|\([A-Z])")
 _COLOUR_WITHOUT_ESCAPE = re.compile(rb"\[\d{1,3}(?:;\d{1,3}){0,6}m")
 _ENTITY = re.compile(rb"&(?:quot|apos|amp|lt|gt|nbsp|#\d{2,4}|#x[0-9a-f]{2,4});")
+# Docker's own log files hold one JSON record a line.
+_RECORD_END = re.compile(rb'\v"(?:, ?"\w{1,20}": ?"[^"\n]{0,60}"){0,4}\}(?=\r?\n)')
 _PREFIX = re.compile(
     rb"""\n(?:(?:
         \[?\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:?\d\d)\]?(?:\ std(?:out|err)\ [FP])?  # CI, Kubernetes
       | \[(?:pod/[\w./-]{1,200}|\d\d:\d\d:\d\d|rank\d{1,5})\]:?
       | [\w.-]{1,60}\ {1,20}\|                                                             # Compose
       | \#\d{1,3}\ \d{1,5}\.\d{1,3}                                                        # BuildKit
+      | \{"log":\ ?"
       | remote: | > | E\ {2}
     )\ ?){1,4}""",
     re.VERBOSE,
@@ -29,7 +32,7 @@ _PREFIX = re.compile(
 
 def clean(text: bytes) -> bytes:
     if b"\\" in text:
-        text = _unescaped(text)
+        text = _RECORD_END.sub(b"", _unescaped(text))
     if b"\x1b" in text:
         text = _COLOUR.sub(b"", text)
     if b"[0m" in text:
