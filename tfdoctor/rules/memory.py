@@ -149,7 +149,7 @@ RULES = (
             Sign(phrases=("failed to map segment from shared object",), needs=(clues.TENSORFLOW,)),
             Sign(
                 phrases=_MEMORY_ERROR,
-                needs=(clues.IN_TENSORFLOW, ("in get_data MemoryError",)),
+                needs=(clues.IN_TENSORFLOW, ("in get_data MemoryError", "MemoryError File frozen importlib")),
                 says="Memory ran out during the import itself, which points to a limit such as ulimit -v",
             ),
         ),

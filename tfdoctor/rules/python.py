@@ -143,6 +143,8 @@ RULES = (
                         "from " + _STANDARD.replace("name=", "imported=") + " import...File {file:path} line",
                         r"[^\n]{8,120}\s+(?:[\^~]+\s+)?File",
                     ),
+                    # Log viewers that show the newest line first.
+                    "File {file:path} line...in module import " + _STANDARD.replace("name=", "imported=") + "$",
                 ),
                 needs=(clues.IN_TENSORFLOW,),
                 says=_shadow_in_traceback,
@@ -191,6 +193,7 @@ RULES = (
                         "Successfully installed tensorflow-{1|2}.",
                         Guarded("{tensorflow|tensorflow-cpu}-{1|2}.", r"(?<=\d\s)[a-z-]{10,14}-[\d.]{5,8}(?:\s|$)"),
                         "Name: tensorflow Version",
+                        "Version: {1|2}....Name: tensorflow$",
                         Guarded("tensorflow {1|2}.", r"tensorflow {2,}\d"),
                         "{print(tf.__version__)|print(tensorflow.__version__)} {1|2}.",
                     ),
