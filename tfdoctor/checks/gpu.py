@@ -93,6 +93,7 @@ def _driver(snapshot: Snapshot) -> Finding | None:
     # From 2.22 TensorFlow lists no GPU without NVML, and says nothing.
     lacks_nvml = (
         driver.nvml_status is None
+        and bool(snapshot.build and snapshot.build.is_cuda)
         and snapshot.tensorflow is not None
         and satisfies(snapshot.tensorflow.version, ">=2.22")
     )

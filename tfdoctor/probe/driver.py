@@ -19,10 +19,10 @@ def _nvml() -> Dict[str, Any]:
     import pynvml as nvml
 
     def optional(query: Callable[..., Any], *arguments: Any) -> Any:
-        """WSL2, MIG and containers each refuse some queries."""
+        """WSL2, MIG and containers each refuse some queries, and an older driver lacks some."""
         try:
             return query(*arguments)
-        except nvml.NVMLError:
+        except (nvml.NVMLError, nvml.NVMLLibraryMismatchError):
             return None
 
     try:
