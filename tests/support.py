@@ -4,11 +4,13 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import jsonschema
 import pytest
 from filelock import FileLock
 from uv import find_uv_bin
@@ -17,9 +19,11 @@ from tfdoctor.collect.target import interpreter_in
 
 ROOT = Path(__file__).parent.parent
 CACHE = Path(os.environ.get("TFDOCTOR_TEST_CACHE") or Path(tempfile.gettempdir(), "tfdoctor-tests"))
+SCHEMA = json.loads((ROOT / "docs/result.schema.json").read_text())
 OWN_PYTHON = "{}.{}".format(*sys.version_info)
 NEWEST = "tensorflow==2.22.0"
 _NOT_INHERITED = ("PYTHON", "TF_", "KERAS_", "VIRTUAL_ENV", "CONDA_PREFIX", "GITHUB_STEP_SUMMARY", "PIP_FIND_LINKS")
+_digests = {}
 
 
 def need(condition, reason):
@@ -73,6 +77,51 @@ def shared_environment(*requirements, python=OWN_PYTHON):
     return interpreter_in(prefix)
 
 
+def linked_copy(source, target):
+    return shutil.copytree(source, target, symlinks=True, copy_function=os.link)
+
+
+def install(python, *requirements):
+    uv("pip", "install", "-q", "--python", python, *requirements)
+
+
+def versions(python):
+    listed = json.loads(uv("pip", "list", "--python", python, "--format", "json"))
+    return {package["name"]: package["version"] for package in listed}
+
+
+def site_packages(python):
+    prefix = Path(python).parent.parent
+    return next(prefix.glob("lib/python3.*/site-packages"), prefix / "Lib/site-packages")
+
+
+def files(folder):
+    """Every path's mode and content. A file that is still the same inode is read only once."""
+    found = {}
+    for parent, folders, names in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders + names):
+            status = os.lstat(path)
+            if stat.S_ISREG(status.st_mode):
+                key = (status.st_ino, status.st_size, status.st_mtime_ns)
+                if key not in _digests:
+                    _digests[key] = hashlib.sha1(Path(path).read_bytes()).hexdigest()
+                content = _digests[key]
+            else:
+                content = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
+            found[os.path.relpath(path, folder)] = (status.st_mode, content)
+    return found
+
+
+def forget_digests():
+    """For tests that rewrite files faster than the clock ticks, and so may meet an old inode again."""
+    _digests.clear()
+
+
+def changed(before, folder):
+    after = files(folder)
+    return sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
+
+
 def keras3_python():
     return shared_environment(NEWEST)
 
@@ -98,6 +147,8 @@ def report(*arguments, **options):
     done = tfdoctor(*arguments, "--format", "json", **options)
     assert done.stdout, done.stderr
     document = json.loads(done.stdout)
+    jsonschema.validate(document, SCHEMA)
+    assert set(document) <= set(SCHEMA["properties"])
     assert document["exit_status"] == done.returncode
     return document
 

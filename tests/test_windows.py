@@ -27,7 +27,7 @@ def healthy():
 
 @pytest.fixture
 def patient(windows, healthy):
-    return wine.linked_copy(healthy.parent.parent, windows.folder / "my thèse")
+    return support.linked_copy(healthy.parent.parent, windows.folder / "my thèse")
 
 
 def target(path):

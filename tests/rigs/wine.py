@@ -5,7 +5,6 @@ Every part is built once under the test cache. A `Machine` is a hard-linked copy
 
 import hashlib
 import json
-import os
 import shutil
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from tests import support
+from tests.support import linked_copy
 from tfdoctor.collect.files import read_toml
 
 PYTHON = "3.10"
@@ -107,10 +107,6 @@ def machine():
             yield copy
         finally:
             copy.shut_down()
-
-
-def linked_copy(source, target):
-    return shutil.copytree(source, target, symlinks=True, copy_function=os.link)
 
 
 def conda_packages(*specs):

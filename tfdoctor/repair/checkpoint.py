@@ -9,7 +9,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -146,7 +146,7 @@ def restore(changes: Changes, backups: Path, since_ns: int) -> None:
         with contextlib.suppress(OSError):
             os.rmdir(os.path.dirname(path))
     for path, (old, new) in reversed(ordered):
-        found = entry_at(path) if new and _has_real_parents(path, changes) else None
+        found = entry_at(path) if new and has_real_parents(path, changes) else None
         if found and (old is None or old.kind != found.kind):
             _remove(path, found)
     for path, (old, _) in ordered:
@@ -157,10 +157,10 @@ def restore(changes: Changes, backups: Path, since_ns: int) -> None:
             os.chmod(path, old.mode)
 
 
-def _has_real_parents(path: str, changes: Changes) -> bool:
-    """A repeated restore must not reach through a link that it has already put back in a folder's place."""
+def has_real_parents(path: str, changes: Container[str]) -> bool:
+    """A path must not be reached through a link that has taken a changed folder's place."""
     parent = os.path.dirname(path)
-    return parent not in changes or (not os.path.islink(parent) and _has_real_parents(parent, changes))
+    return parent not in changes or (not os.path.islink(parent) and has_real_parents(parent, changes))
 
 
 def _new_bytecode(changes: Changes, since_ns: int) -> Iterator[str]:

@@ -153,7 +153,9 @@ class FixRecord:
         return sorted(
             path
             for path, states in known.items()
-            if not checkpoint.is_bytecode(path) and not any(checkpoint.is_untouched(path, state) for state in states)
+            if not checkpoint.is_bytecode(path)
+            and checkpoint.has_real_parents(path, known)
+            and not any(checkpoint.is_untouched(path, state) for state in states)
         )
 
     def revert(self) -> None:

@@ -28,6 +28,7 @@ _PREFIX = re.compile(
     )\ ?){1,4}""",
     re.VERBOSE,
 )
+_PREFIX_AFTER_SOFT_BREAK = re.compile(_PREFIX.pattern.replace(rb"\n", rb"\v", 1), re.VERBOSE)
 
 
 def clean(text: bytes) -> bytes:
@@ -41,6 +42,8 @@ def clean(text: bytes) -> bytes:
         text = _ENTITY.sub(b" ", text)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n")
+    if SOFT_BREAK in text:
+        text = _PREFIX_AFTER_SOFT_BREAK.sub(SOFT_BREAK, text)
     return _PREFIX.sub(b"\n", b"\n" + text)[1:]
 
 

@@ -1,0 +1,28 @@
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests import support
+from tfdoctor.collect.target import interpreter_in
+
+
+@pytest.fixture
+def project():
+    """An empty working folder, on the cache's file system so that hard links work."""
+    support.CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=support.CACHE) as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def patient(project):
+    """Makes a copy of a shared environment in the project, to be broken by installing `requirements` into it."""
+
+    def copy(source, *requirements):
+        python = interpreter_in(support.linked_copy(Path(source).parent.parent, project / "my env"))
+        if requirements:
+            support.install(python, *requirements)
+        return python
+
+    return copy

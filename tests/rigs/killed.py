@@ -1,0 +1,55 @@
+"""Run tfdoctor, and signal it at one moment: `killed.py SIGNAL MOMENT ARGUMENTS...`.
+
+A moment is `before:STATE` or `after:STATE` for a state of the journal, `installing` for halfway through the
+installer's work, or `restoring` for halfway through an undo. The signal `ENOSPC` is a full disk.
+"""
+
+import errno
+import itertools
+import os
+import shutil
+import signal
+import sys
+
+from tfdoctor.cli import main
+from tfdoctor.repair import checkpoint, cure, journal
+
+name, moment = sys.argv[1:3]
+del sys.argv[1:3]
+enter, execute, put_back, restored = journal._enter, cure.execute, checkpoint._put_back, itertools.count()
+struck = []
+
+
+def reach(reached):
+    if reached == moment and not struck:
+        struck.append(reached)
+        if name == "ENOSPC":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        signal.raise_signal(getattr(signal, name))
+
+
+def entering(folder, state):
+    reach(f"before:{state}")
+    entered = enter(folder, state)
+    reach(f"after:{state}")
+    return entered
+
+
+def executing(snapshot, plan, tools):
+    execute(snapshot, plan, tools)
+    if moment == "installing":
+        # An installer writes the metadata last.
+        for folder in os.scandir(snapshot.interpreter.scheme["purelib"]):
+            if folder.name.startswith(f"{plan.moves[0].name}-"):
+                shutil.rmtree(folder)
+    reach("installing")
+
+
+def putting_back(*arguments):
+    if next(restored) == 20:
+        reach("restoring")
+    put_back(*arguments)
+
+
+journal._enter, cure.execute, checkpoint._put_back = entering, executing, putting_back
+main()

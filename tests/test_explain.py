@@ -1,0 +1,102 @@
+"""explain and rule."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests import support
+from tests.log_corpus import CASES, is_right
+from tests.support import report, roots, tfdoctor
+from tfdoctor.engine.explain import explain_text
+from tfdoctor.report.rule_pages import markdown_pages
+from tfdoctor.rules import RULES
+
+LOG = "starting\nImportError: DLL load failed with error code -1073741795\n"
+EXAMPLES = [example for rule in RULES.values() for example in rule.examples]
+
+
+def test_every_labelled_log_gets_its_cause():
+    assert [case.name for case in CASES if not is_right(case, explain_text(case.text))] == []
+
+
+@pytest.mark.parametrize("code", ["-1073741795", "3221225501", "0xC000001D"])
+def test_three_spellings_are_one_code(code):
+    [cause] = explain_text(LOG.replace("-1073741795", code)).roots
+    assert (cause.rule, cause.line) == ("cpu-no-avx", 2)
+
+
+def test_an_allocation_warning_is_given_in_gibibytes_and_is_no_error():
+    diagnosis = explain_text("W cpu_allocator_impl.cc:82] Allocation of 2953961472 exceeds 10% of free system memory.")
+    assert "2.75 GiB" in diagnosis.findings[0].summary
+    assert diagnosis.exit_status == 0
+
+
+def test_a_log_with_nothing_known_gets_no_guess():
+    done = tfdoctor("explain", input="KeyError: 'label'\n")
+    assert "nothing recognised" in done.stdout.lower()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_is_read_or_its_encoding_is_named(tmp_path, encoding):
+    (tmp_path / "log").write_text(LOG, encoding=encoding, newline="\r\n")
+    done = tfdoctor("explain", tmp_path / "log")
+    assert "cpu-no-avx, line 2" in done.stdout or (encoding == "utf-16" and "UTF-16" in done.stderr)
+
+
+def test_binary_and_missing_files_are_refused(tmp_path):
+    (tmp_path / "model.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(500))
+    for name, complaint in (("model.h5", "binary"), ("gone", "No such file")):
+        done = tfdoctor("explain", tmp_path / name)
+        assert (done.returncode, done.stdout) == (2, "")
+        assert complaint in done.stderr
+
+
+def test_standard_input_gives_valid_json():
+    assert roots(report("explain", input=LOG))[0]["rule"] == "cpu-no-avx"
+
+
+def test_rule_shows_a_page_and_suggests_near_ids():
+    assert RULES["cpu-no-avx"].title in tfdoctor("rule", "cpu-no-avx").stdout
+    assert "cpu-no-avx" in tfdoctor("rule", "cpu-noavx").stderr
+
+
+def test_rules_refer_only_to_rules():
+    named = {name for rule in RULES.values() for name in (*rule.causes, *(r for s in rule.signs for r in s.rivals))}
+    assert named <= set(RULES)
+
+
+def test_the_rule_pages_are_current():
+    """If not: python scripts/generate_rule_pages.py"""
+    stored = {path.name: path.read_text(encoding="utf-8") for path in (support.ROOT / "docs/rules").iterdir()}
+    assert stored == markdown_pages(RULES.values())
+
+
+_RUN_EXAMPLES = """
+import contextlib, io, json, sys
+import tensorflow as tf
+
+said = []
+for code in json.load(sys.stdin):
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        try:
+            exec(code, {"tf": tf})
+        except Exception as error:
+            print(f"RAISED {type(error).__name__}: {error}")
+    tf.debugging.disable_check_numerics()
+    said.append(output.getvalue())
+print(json.dumps(said))
+"""
+
+
+@pytest.mark.real
+def test_each_wrong_and_right_example_does_what_its_page_says(tmp_path):
+    (tmp_path / "examples.py").write_text(_RUN_EXAMPLES)
+    codes = json.dumps([code for example in EXAMPLES for code in (example.wrong, example.right)])
+    command = [support.keras3_python(), tmp_path / "examples.py"]
+    done = subprocess.run(command, input=codes, env=support.variables(), capture_output=True, text=True, check=True)
+    said = json.loads(done.stdout.splitlines()[-1])
+    for example, wrong, right in zip(EXAMPLES, said[::2], said[1::2], strict=True):
+        assert example.wrong_gives in wrong, example.title
+        assert example.right_gives in right, example.title
+        assert example.wrong_gives not in right, example.title

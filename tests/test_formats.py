@@ -1,0 +1,89 @@
+"""Every format exits alike, and users' text stays text."""
+
+import io
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.snapshots import failing, judged, python, snapshot
+from tests.support import tfdoctor
+from tfdoctor.collect.saved import dump_snapshot
+from tfdoctor.report import FORMATS, terminal
+from tfdoctor.snapshot.environment import Shadow
+from tfdoctor.snapshot.stage import Stage
+
+HOSTILE = "[bold]<b>&|```\n::error::x\x1b[31m\x00%0A\udcff"
+BROKEN = snapshot(
+    "tensorflow 2.17.1",
+    interpreter=python(executable=f"/{HOSTILE}/python"),
+    stages=failing("import", f"ImportError: {HOSTILE}"),
+    shadows=(Shadow("random", f"/p/{HOSTILE}.py", False, "/p/free.py"),),
+)
+
+
+@pytest.fixture
+def rendered(tmp_path):
+    def render(state, output_format, **options):
+        (tmp_path / "snapshot.json").write_text(dump_snapshot(state))
+        return tfdoctor("check", "--from", tmp_path / "snapshot.json", "--format", output_format, **options)
+
+    return render
+
+
+@pytest.mark.parametrize("output_format", FORMATS)
+def test_formats_exit_alike_and_pass_no_control_character(rendered, output_format):
+    hung = snapshot("tensorflow 2.17.1", stages=(Stage("import", "hung", 1),))
+    runs = [rendered(state, output_format) for state in (snapshot("tensorflow 2.17.1"), BROKEN, hung)]
+    assert [(run.returncode, run.stderr) for run in runs] == [(0, ""), (1, ""), (2, "")]
+    assert not re.search("[\x00-\x09\x0b-\x1f\ufffd]", runs[1].stdout)
+
+
+def test_json_keeps_the_text_exactly(rendered):
+    assert HOSTILE in json.loads(rendered(BROKEN, "json").stdout)["findings"][0]["summary"]
+
+
+def test_junit_parses_and_counts_its_failures(rendered):
+    suite = ElementTree.fromstring(rendered(BROKEN, "junit").stdout).find("testsuite")
+    failures = suite.findall("testcase/failure")
+    assert int(suite.get("failures")) == len(failures) > 0
+    assert "[bold]<b>&|" in failures[0].get("message")
+
+
+def test_github_gets_one_command_a_cause_and_a_job_summary(rendered, tmp_path):
+    done = rendered(BROKEN, "github", env={"GITHUB_STEP_SUMMARY": tmp_path / "summary.md"})
+    lines = done.stdout.splitlines()
+    assert len(lines) == len(judged(BROKEN).roots)
+    assert all(re.match(r"::error title=[^:,]+::", line) for line in lines)
+    assert "%250A" in lines[0]
+    assert (tmp_path / "summary.md").read_text(encoding="utf-8") == rendered(BROKEN, "markdown").stdout
+
+
+def test_markdown_renders_the_text_and_no_markup(rendered):
+    page = MarkdownIt("commonmark").enable("table").render(rendered(BROKEN, "markdown").stdout)
+    assert "<b>" not in page
+    assert "Your [bold]&lt;b&gt;&amp;|```" in page
+    assert re.search(r"<td>ImportError: [^<]*&amp;\|```[^<]*udcff</td>", page)
+
+
+class Terminal(io.StringIO):
+    encoding = "utf-8"
+
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_a_terminal_gets_colour_unless_told_not_to_and_never_markup(monkeypatch, no_color):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("NO_COLOR", no_color)
+    terminal.show(judged(BROKEN), screen := Terminal())
+    assert "[bold]" in screen.getvalue()
+    assert ("\x1b[" in screen.getvalue()) == (not no_color)
+
+
+def test_a_cp1252_console_gets_plain_marks(rendered):
+    done = rendered(BROKEN, "text", env={"PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stdout.isascii()) == (1, True)

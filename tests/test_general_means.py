@@ -1,0 +1,38 @@
+"""With every check that knows a particular package switched off, faults are still named and cured."""
+
+import pytest
+
+from tests import support
+from tfdoctor.engine.diagnose import CHECKS, SPECIFIC
+from tfdoctor.repair.fix import Fixer
+
+pytestmark = pytest.mark.real
+
+GENERAL = [check for check in CHECKS if check not in SPECIFIC]
+
+
+def tensorflow_210():
+    return support.shared_environment("tensorflow-cpu==2.10.1", "numpy<2", python="3.10")
+
+
+@pytest.mark.parametrize(
+    ("healthy", "breakers", "culprit"),
+    [
+        (tensorflow_210, ["numpy==2.2.6"], "numpy"),
+        (tensorflow_210, ["protobuf==4.25.3"], "protobuf"),
+        (support.keras3_python, ["protobuf==4.25.3"], "protobuf"),
+        (support.keras3_python, ["typing-extensions==3.7.4.3"], "typing-extensions"),
+        (support.keras2_python, ["keras==3.4.1"], "keras"),
+        (support.keras2_python, ["--no-deps", "jax==0.6.2", "jaxlib==0.6.2", "scipy==1.13.1"], "ml-dtypes"),
+        (lambda: support.shared_environment(support.NEWEST, python="3.11"), ["numpy==1.23.5"], "numpy"),
+    ],
+    ids=["numpy 2", "new protobuf", "old protobuf", "old typing-extensions", "keras 3", "jax", "old numpy"],
+)
+def test_the_general_means_name_and_cure(patient, project, monkeypatch, healthy, breakers, culprit):
+    python = patient(healthy(), *breakers)
+    monkeypatch.chdir(project)
+    result = Fixer(python=python, checks=GENERAL).apply()
+    kept = [attempt for attempt in result.data["attempts"] if attempt["outcome"] == "kept"]
+    assert (result.exit_status, result.roots) == (0, ())
+    assert kept[0]["finding"].endswith(f":{culprit}")
+    assert {"name": "fit", "outcome": "passed"} in result.data["stages"]

@@ -1,0 +1,90 @@
+"""Real TensorFlow and NVIDIA's real libraries, on a stand-in driver that lists a card and cannot compute."""
+
+import platform
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests import support
+from tests.support import report, roots
+from tfdoctor.collect.gather import collect
+from tfdoctor.engine.diagnose import diagnose
+from tfdoctor.engine.settings import Settings
+from tfdoctor.repair.execute import execute
+from tfdoctor.repair.plan import make_plan
+from tfdoctor.repair.tools import Tools
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(autouse=True)
+def driver(tmp_path, monkeypatch):
+    support.need((sys.platform, platform.machine()) == ("linux", "x86_64") and shutil.which("gcc"), "gcc on Linux")
+    source = support.ROOT / "tests/rigs/stand_in_driver.c"
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        subprocess.run(["gcc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", tmp_path / name, source], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def python(patient):
+    support.need(shutil.disk_usage(support.CACHE).free > 10 << 30, "10 GiB of disk for NVIDIA's wheels")
+    return patient(support.keras3_python(), "tensorflow[and-cuda]==2.22.0")
+
+
+def lists_a_gpu(python):
+    code = "import sys, tensorflow as tf; sys.exit(not tf.config.list_physical_devices('GPU'))"
+    return subprocess.run([python, "-c", code], env=support.variables(), capture_output=True).returncode == 0
+
+
+def without_cudnn(python):
+    support.uv("pip", "uninstall", "--python", python, "nvidia-cudnn-cu12")
+
+
+def with_cusolver_out_of_reach(python):
+    """As in 2.21.0, whose search path lacks that folder."""
+    nvidia = support.site_packages(python) / "nvidia"
+    (nvidia / "cusolver").rename(nvidia / "cusolver12")
+
+
+@pytest.mark.parametrize(
+    ("fault", "rule", "library"),
+    [
+        (without_cudnn, "gpu-cuda-library-missing", "libcudnn.so.9"),
+        (with_cusolver_out_of_reach, "gpu-cuda-wheels-not-found", "libcusolver.so.11"),
+    ],
+)
+def test_the_cure_makes_tensorflow_list_the_gpu(python, fault, rule, library):
+    fault(python)
+    assert not lists_a_gpu(python)
+    snapshot = collect(python, quick=True)
+    [cause] = diagnose(snapshot, Settings()).roots
+    assert (cause.rule, library in cause.summary) == (rule, True)
+    execute(snapshot, make_plan(snapshot, cause.fix, Tools(snapshot)), Tools(snapshot))
+    assert lists_a_gpu(python)
+
+
+def test_a_whole_fix_rolls_back_because_the_card_cannot_compute(python, project):
+    with_cusolver_out_of_reach(python)
+    before = support.files(project)
+    document = report("fix", "--apply", "--python", python)
+    assert (document["changed"], document["attempts"][0]["outcome"]) == (False, "rolled back")
+    assert support.changed(before, project) == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "rules"),
+    [
+        ({"STANDIN_NVMLINIT": 18, "STANDIN_CUINIT": 803}, ["gpu-driver-library-mismatch"]),
+        ({"STANDIN_DRIVER": "470.82.01"}, ["gpu-driver-too-old"]),
+        ({"STANDIN_CC": "3.5"}, ["gpu-arch-too-old"]),
+        ({"CUDA_VISIBLE_DEVICES": "-1"}, []),
+        ({}, ["gpu-cuda-library-missing"]),
+    ],
+)
+def test_the_drivers_own_answers(variables, rules):
+    document = report("check", "--quick", "--python", support.keras3_python(), env=variables)
+    assert [cause["rule"] for cause in roots(document)] == rules
