@@ -1,0 +1,117 @@
+"""Time check, check --quick and fix against what a user would run instead. POSIX only.
+
+python scripts/benchmark.py [check] [quick] [fix] [scale]
+
+It builds its own environments, and needs Python 3.10 on the machine for `fix`.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from uv import find_uv_bin
+
+TFDOCTOR = [sys.executable, "-m", "tfdoctor"]
+ONE_STEP = """
+import numpy as np, tensorflow as tf
+model = tf.keras.Sequential([tf.keras.Input((2,)), tf.keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(np.ones((4, 2), "float32"), np.ones((4, 1), "float32"), verbose=0)
+"""
+OWN_MEMORY = """
+import atexit, resource, sys
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr))
+from tfdoctor.cli import main
+main()
+"""
+
+
+def run(*words: str | Path) -> float:
+    began = time.perf_counter()
+    subprocess.run(words, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def environment(name: str, python: str, *requirements: str) -> Path:
+    shutil.rmtree(name, ignore_errors=True)
+    run(find_uv_bin(), "venv", "--seed", "--python", python, name)
+    interpreter = Path(name, "bin/python").absolute()
+    run(find_uv_bin(), "pip", "install", "--compile-bytecode", "--python", interpreter, *requirements)
+    return interpreter
+
+
+def compare(title: str, ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> None:
+    """Medians of interleaved runs, after one of each to warm the caches."""
+    pairs = [(ours(), theirs()) for _ in range(rounds + 1)][1:]
+    first, second = map(statistics.median, zip(*pairs, strict=True))
+    ratios = [a / b for a, b in pairs]
+    print(f"{title}: {first:.2f} s / {second:.2f} s = {first / second:.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+def healthy() -> Path:
+    return environment("healthy", sys.executable, "tensorflow==2.22.0")
+
+
+def check() -> None:
+    python = healthy()
+    compare(
+        "check / one step", lambda: run(*TFDOCTOR, "check", "--python", python), lambda: run(python, "-c", ONE_STEP), 7
+    )
+    done = subprocess.run([sys.executable, "-c", OWN_MEMORY, "check", "--python", python], capture_output=True)
+    print(f"tfdoctor's own peak: {int(done.stderr) * (1 if sys.platform == 'darwin' else 1024) / 1e6:.0f} MB")
+
+
+def quick() -> None:
+    python = healthy()
+    ours = (*TFDOCTOR, "check", "--quick", "--python", python)
+    compare("check --quick / pip check", lambda: run(*ours), lambda: run(python, "-m", "pip", "check"), 15)
+
+
+def fix() -> None:
+    pyenv = sorted(Path.home().glob(".pyenv/versions/3.10.*/bin/python"))
+
+    def broken() -> Path:
+        return environment("broken", str(pyenv[0]) if pyenv else "3.10", "tensorflow-cpu==2.10.1", "numpy==2.2.6")
+
+    def by_hand() -> float:
+        python = broken()
+        return run(find_uv_bin(), "pip", "install", "--python", python, "numpy<2") + run(python, "-c", ONE_STEP)
+
+    compare("fix --apply / by hand", lambda: run(*TFDOCTOR, "fix", "--apply", "--python", broken()), by_hand, 3)
+
+
+def scale() -> None:
+    def padded(count: int) -> Path:
+        """With made-up packages of 50 files, each requiring the one before."""
+        python = environment(f"with-{count}", sys.executable, "tensorflow==2.22.0")
+        site = next(python.parent.parent.glob("lib/*/site-packages"))
+        for number in range(len(list(site.glob("*.dist-info"))), count):
+            (info := site / f"filler{number}-1.0.dist-info").mkdir()
+            (site / f"filler{number}").mkdir()
+            files = [f"filler{number}/m{index}.py" for index in range(50)]
+            for file in files:
+                (site / file).touch()
+            needs = f"filler{number - 1}" if (site / f"filler{number - 1}").exists() else "numpy"
+            (info / "METADATA").write_text(f"Name: filler{number}\nVersion: 1.0\nRequires-Dist: {needs}>=1\n")
+            (info / "RECORD").write_text("".join(f"{file},,0\n" for file in files))
+        return python
+
+    many, few = ((*TFDOCTOR, "check", "--quick", "--python", padded(count)) for count in (500, 50))
+    compare("check --quick, 500 / 50 packages", lambda: run(*many), lambda: run(*few), 9)
+
+
+if __name__ == "__main__":
+    benchmarks = {each.__name__: each for each in (check, quick, fix, scale)}
+    if set(sys.argv[1:]) - set(benchmarks):
+        sys.exit(__doc__)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for chosen in sys.argv[1:] or benchmarks:
+            benchmarks[chosen]()
