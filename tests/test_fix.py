@@ -10,6 +10,10 @@ import pytest
 from tests import support
 from tests.rigs.index import PASSWORD, private_index
 from tests.support import changed, files, keras2_python, keras3_python, report, roots, tfdoctor, versions
+from tfdoctor.collect.gather import collect
+from tfdoctor.finding import Change
+from tfdoctor.repair.resolver import resolve
+from tfdoctor.repair.tools import Tools
 
 pytestmark = pytest.mark.real
 
@@ -134,6 +138,17 @@ def test_a_private_index_is_used_and_its_password_stays_secret(patient, project,
     journal = [path.read_text() for path in project.glob("*/.tfdoctor/**/*.json")]
     assert journal
     assert PASSWORD not in "".join([done.stdout, done.stderr, *journal])
+
+
+def test_a_package_that_the_index_lacks_stays_as_it_is(project, tmp_path, monkeypatch):
+    python = support.make_environment(project / "env", "markdown-it-py==2.2.0", "mdurl==0.1.1")
+    download = [support.shared_environment("pip"), "-m", "pip", "download", "-q", "--no-deps", "--dest", tmp_path]
+    subprocess.run([*download, "markdown-it-py==3.0.0", "mdurl==0.1.2"], check=True)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    snapshot = collect(python, quick=True)
+    resolution = resolve(snapshot, Change(require=("markdown-it-py>=3",)), Tools(snapshot))
+    assert resolution.versions == {"markdown-it-py": "3.0.0", "mdurl": "0.1.1"}
 
 
 def test_an_index_that_drops_out_or_is_down_changes_nothing(patient, project, protobuf_wheel, own_index_only):

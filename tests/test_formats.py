@@ -65,7 +65,7 @@ def test_markdown_renders_the_text_and_no_markup(rendered):
     page = MarkdownIt("commonmark").enable("table").render(rendered(BROKEN, "markdown").stdout)
     assert "<b>" not in page
     assert "Your [bold]&lt;b&gt;&amp;|```" in page
-    assert re.search(r"<td>ImportError: [^<]*&amp;\|```[^<]*udcff</td>", page)
+    assert re.search(r"<td>Your [^<]*&amp;\|```[^<]*imports</td>", page)
 
 
 class Terminal(io.StringIO):

@@ -61,6 +61,15 @@ CASES = [
         snapshot("tensorflow 2.15.1", "keras 2.14.0"),
     ),
     (
+        "package-keras-version-skew",
+        snapshot(
+            *(TF, "keras 3.16.0", "numpy 1.26.4"),
+            stages=failing("save", "ValueError: NoneType copy mode not allowed."),
+            suspects={"save": ("keras",)},
+        ),
+        snapshot(TF, "keras 3.6.0", "numpy 1.26.4"),
+    ),
+    (
         "package-legacy-keras-missing",
         snapshot(TF, variables={"TF_USE_LEGACY_KERAS": "1"}, quick=True),
         snapshot(TF, variables={"TF_USE_LEGACY_KERAS": "0"}, quick=True),

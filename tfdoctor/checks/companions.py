@@ -51,6 +51,24 @@ def keras_version(snapshot: Snapshot) -> Iterator[Finding]:
     )
 
 
+def keras_for_numpy_2(snapshot: Snapshot) -> Iterator[Finding]:
+    """Keras accepts any NumPy, and TensorFlow before 2.18 holds it at 1.x."""
+    keras, numpy = snapshot.packages.get("keras"), snapshot.packages.get("numpy")
+    failure = snapshot.failure_saying("NoneType copy mode not allowed")
+    if keras and numpy and failure and "keras" in snapshot.suspects.get(failure.name, ()):
+        older = f"keras>=3,<{series(keras.version)}"
+        yield Finding(
+            rule="package-keras-version-skew",
+            subject="keras",
+            severity="error",
+            summary=f"{keras.label} cannot save a model with {numpy.label}",
+            detail="It passes copy=None, which only NumPy 2 accepts.",
+            evidence=seen(failure),
+            fixes=(install(snapshot, f"Install {older}", older),),
+            explains=(failure.name,),
+        )
+
+
 def legacy_keras(snapshot: Snapshot) -> Iterator[Finding]:
     tensorflow = snapshot.tensorflow
     if not tensorflow or snapshot.packages.get("tf-keras") or satisfies(tensorflow.version, "<2.14"):

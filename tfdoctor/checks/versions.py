@@ -90,7 +90,7 @@ def known_limits(snapshot: Snapshot) -> Iterator[Finding]:
         package = snapshot.packages.get(limit.package)
         if not tensorflow or not package or package.name in reported or satisfies(package.version, limit.allowed):
             continue
-        stage = next((ran for ran in snapshot.stages if ran.broke and re.search(limit.symptom, ran.text)), None)
+        stage = snapshot.failure_saying(limit.symptom)
         by_table = (
             satisfies(tensorflow.version, limit.tensorflows)
             and limit.stage == "import"
@@ -161,8 +161,8 @@ def numpy_abi(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def wrapt_dict_wrapper(snapshot: Snapshot) -> Iterator[Finding]:
-    wrapt, failure = snapshot.packages.get("wrapt"), snapshot.failure
-    if wrapt and failure and re.search(r"descriptor does not support '_\w+Wrapper'", failure.text):
+    wrapt, failure = snapshot.packages.get("wrapt"), snapshot.failure_saying(r"does not support '_\w+Wrapper'")
+    if wrapt and failure:
         hook = Change(hook=Hook(variables={"WRAPT_DISABLE_EXTENSIONS": "true"}))
         yield Finding(
             rule="package-wrapt-dictwrapper",
@@ -175,7 +175,7 @@ def wrapt_dict_wrapper(snapshot: Snapshot) -> Iterator[Finding]:
                 install(snapshot, "Install wrapt 1.14", "wrapt<1.15"),
                 Fix("safe", "Switch wrapt's extension off whenever TensorFlow loads", change=hook),
             ),
-            explains=snapshot.failed,
+            explains=(failure.name,),
         )
 
 

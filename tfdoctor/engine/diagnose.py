@@ -29,6 +29,7 @@ SPECIFIC: tuple[Check, ...] = (
     versions.removed_modules,
     companions.legacy_keras,
     companions.keras_version,
+    companions.keras_for_numpy_2,
     companions.mismatched,
 )
 

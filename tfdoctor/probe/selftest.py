@@ -37,7 +37,8 @@ def main(channel: Channel) -> None:
         _lift_limits()
     test = _SelfTest(request["scratch"])
     for name, action in test.stages():
-        if not channel.stage(name, action) or name == request.get("until"):
+        # Exporting does not depend on saving, and has faults of its own.
+        if not (channel.stage(name, action) or name == "save") or name == request.get("until"):
             break
         if name == "import" and test.is_before(2, 6):
             channel.stage("recurrent", test.recurrent)
@@ -119,11 +120,13 @@ class _SelfTest:
         if self.is_before(2, 0):
             return
         module = tf.Module()
-        # Keras layers keep their state in nested dictionaries, which TensorFlow tracks through wrapt.
-        module.state = {"layer": {"weight": tf.Variable(3.0)}}
+        module.weight = tf.Variable(3.0)
+        if hasattr(tf.keras, "ops"):
+            # Keras 3 keeps its state in plain dictionaries, which TensorFlow tracks through wrapt.
+            module.model = self.model
         path = os.path.join(self.scratch, "exported")
         tf.saved_model.save(module, path)
-        expect(tf.saved_model.load(path).state["layer"]["weight"].numpy() == 3.0, "a SavedModel lost its weight")
+        expect(tf.saved_model.load(path).weight.numpy() == 3.0, "a SavedModel lost its weight")
 
     def recurrent(self) -> None:
         keras = self.tf.keras

@@ -33,6 +33,7 @@ def resolve(snapshot: Snapshot, change: Change, tools: Tools) -> Resolution:
     if not change.require and not change.renew:
         return Resolution({})
     with tempfile.TemporaryDirectory(prefix="tfdoctor-") as scratch:
+        Path(scratch, "installed").mkdir()
         return _Resolver(snapshot, change, tools, Path(scratch)).run()
 
 
@@ -52,6 +53,10 @@ class _Resolver:
 
     def run(self) -> Resolution:
         best = None
+        # An installed version may stay even where no index offers it for this Python.
+        for name, dist in self.installed.items():
+            if name not in self.named and name not in TENSORFLOWS:
+                _stub(self.scratch / "installed", name, dist.version, dist.requires)
         for _ in range(_MOST_ROUNDS):
             try:
                 versions = self._loosening()
@@ -136,7 +141,10 @@ class _Resolver:
             stubs["tensorflow"] = self.tensorflow
         renewed = set(self.change.renew)
         files = {
-            "wanted.in": [*self.wanted, *(f"{name} @ {self._stub(name, version)}" for name, version in stubs.items())],
+            "wanted.in": [
+                *self.wanted,
+                *(f"{name} @ {_stub(self.scratch, name, version)}" for name, version in stubs.items()),
+            ],
             "constraints.txt": constraints,
             # uv prefers the versions that it finds in the output file.
             "pins.txt": [
@@ -152,21 +160,20 @@ class _Resolver:
         flags += [
             f"--exclude-newer-package={name}={self.change.as_of}" for name in sorted(renewed) if self.change.as_of
         ]
-        self.tools.uv_pip(
-            "compile", str(wanted), "--constraint", constraints_file.as_uri(), "--output-file", str(pins), *flags
-        )
+        flags += ["--constraint", constraints_file.as_uri(), "--output-file", str(pins)]
+        self.tools.uv_pip("compile", str(wanted), *flags, more_wheels=self.scratch / "installed")
         found = re.findall(r"^([\w.-]+)==([^\s;]+)", pins.read_text(encoding="utf-8"), re.MULTILINE)
         return {normalised(name): version for name, version in found if normalised(name) not in stubs}
 
-    def _stub(self, name: str, version: str) -> str:
-        """An empty wheel that stands for an installed package while resolving. It is never installed."""
-        stem = f"{name.replace('-', '_')}-{as_version(version)}"
-        path = self.scratch / f"{stem}-py3-none-any.whl"
-        with zipfile.ZipFile(path, "w") as wheel:
-            wheel.writestr(
-                f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {as_version(version)}\n"
-            )
-        return path.as_uri()
+
+def _stub(folder: Path, name: str, version: str, requires: Iterable[str] = ()) -> str:
+    """An empty wheel that stands for an installed package while resolving. It is never installed."""
+    stem = f"{name.replace('-', '_')}-{as_version(version)}"
+    path = folder / f"{stem}-py3-none-any.whl"
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {as_version(version)}"]
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join([*lines, *(f"Requires-Dist: {r}" for r in requires)]))
+    return path.as_uri()
 
 
 def _is_valid(requirement: str) -> bool:

@@ -51,13 +51,16 @@ class Tools:
             self._prefix, list(dict.fromkeys([*filter(Path.is_file, [Path("requirements.txt")]), *files]))
         )
 
-    def uv(self, *arguments: str) -> str:
+    def uv(self, *arguments: str, more_wheels: Path | None = None) -> str:
         variables = {**self._index.uv_variables(), "UV_PYTHON_DOWNLOADS": "never"}
+        if more_wheels:
+            configured = {**os.environ, **variables}.get("UV_FIND_LINKS")
+            variables["UV_FIND_LINKS"] = ",".join(filter(None, (configured, more_wheels.as_uri())))
         return self._run([find_uv_bin(), "--color=never", *arguments], variables)
 
-    def uv_pip(self, verb: str, *arguments: str) -> str:
+    def uv_pip(self, verb: str, *arguments: str, more_wheels: Path | None = None) -> str:
         sources = [] if verb == "uninstall" else self._index.uv_flags()
-        return self.uv("pip", verb, "--python", self.python, *sources, *arguments)
+        return self.uv("pip", verb, "--python", self.python, *sources, *arguments, more_wheels=more_wheels)
 
     def pip(self, *arguments: str, user: bool) -> str:
         # Unless it installs for the user, pip must not see the user site, or it would uninstall from there.

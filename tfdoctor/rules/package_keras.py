@@ -73,10 +73,16 @@ RULES = (
         id="package-keras-version-skew",
         title="Keras and TensorFlow are from different releases",
         meaning="Keras 2 is built for the TensorFlow of the same minor version, and reaches into its internals.",
-        why="TensorFlow 2.6.0 and 2.6.1 let pip choose Keras 2.7 or later; a separate Keras install does the same.",
-        cure="Install the Keras whose minor version matches TensorFlow's.",
+        why="TensorFlow 2.6.0 and 2.6.1 let pip choose Keras 2.7 or later; a separate Keras install does the same. "
+        "Keras 3.16 cannot save with NumPy 1.x, which TensorFlow 2.16 and 2.17 require.",
+        cure="Install the Keras whose minor version matches TensorFlow's; for TensorFlow 2.16 and 2.17, `keras<3.16`.",
         avoid="Restarting the session gives the same error.",
         signs=(
+            Sign(
+                phrases=("NoneType copy mode not allowed",),
+                needs=(("keras/src",),),
+                says="This Keras needs NumPy 2 to save a model, and NumPy 1.x is installed",
+            ),
             Sign(phrases=("Another metric with the same name already exists", "Cannot register 2 metrics with the")),
             Sign(
                 phrases=(
