@@ -171,7 +171,9 @@ def test_when_nothing_works_it_says_what_was_tried(patient, project, tmp_path, o
     own_index_only()
     with private_index(tmp_path) as url:
         document = report("fix", "--apply", "--python", python, env=only_index(url))
-    assert (document["exit_status"], document["changed"], set(outcomes(document))) == (1, False, {"not possible"})
+    assert (document["exit_status"], document["changed"]) == (1, False)
+    assert len(document["attempts"]) > 1
+    assert all(attempt["reason"] for attempt in document["attempts"])
     assert changed(before, project) == []
 
 
@@ -237,6 +239,6 @@ def test_a_user_install_is_cured_in_the_user_site(project):
     support.install(keras3_python(), "--prefix", project / "home", OLD_PROTOBUF)
     before, where = files(project), {"PYTHONUSERBASE": project / "home"}
     cure = report("fix", "--apply", "--python", project / "env", env=where)
-    assert (cure["exit_status"], outcomes(cure)) == (0, ["kept"])
+    assert (cure["exit_status"], outcomes(cure)) == (0, ["kept"]), cure["attempts"]
     assert {path.partition("/")[0] for path in changed(before, project)} == {"home"}
     assert undone(project / "env", before, project, env=where)

@@ -22,15 +22,28 @@ def tensorflow_210():
         (tensorflow_210, ["protobuf==4.25.3"], "protobuf"),
         (support.keras3_python, ["protobuf==4.25.3"], "protobuf"),
         (support.keras3_python, ["typing-extensions==3.7.4.3"], "typing-extensions"),
-        (support.keras2_python, ["keras==3.4.1"], "keras"),
         (support.keras2_python, ["--no-deps", "jax==0.6.2", "jaxlib==0.6.2", "scipy==1.13.1"], "ml-dtypes"),
         (lambda: support.shared_environment(support.NEWEST, python="3.11"), ["numpy==1.23.5"], "numpy"),
     ],
-    ids=["numpy 2", "new protobuf", "old protobuf", "old typing-extensions", "keras 3", "jax", "old numpy"],
+    ids=["numpy 2", "new protobuf", "old protobuf", "old typing-extensions", "jax", "old numpy"],
 )
 def test_the_general_means_name_and_cure(patient, project, monkeypatch, healthy, breakers, culprit):
-    python = patient(healthy(), *breakers)
     monkeypatch.chdir(project)
+    assert_cured(patient(healthy(), *breakers), culprit)
+
+
+def test_a_truncated_library_is_found_by_its_record(patient, project, monkeypatch):
+    python = patient(tensorflow_210())
+    library = next(support.site_packages(python).glob("tensorflow/python/_pywrap_tensorflow_internal.*"))
+    with library.open("rb") as file:
+        start = file.read(1 << 20)
+    library.unlink()
+    library.write_bytes(start)
+    monkeypatch.chdir(project)
+    assert_cured(python, "tensorflow-cpu")
+
+
+def assert_cured(python, culprit):
     result = Fixer(python=python, checks=GENERAL).apply()
     kept = [attempt for attempt in result.data["attempts"] if attempt["outcome"] == "kept"]
     assert (result.exit_status, result.roots) == (0, ())

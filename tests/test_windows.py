@@ -78,7 +78,7 @@ def test_a_numpy_fault_is_cured_and_undone(windows, patient):
 
     done = windows.tfdoctor("fix", "--apply", *target(patient))
     assert done.returncode == 0, done.stdout + done.stderr
-    assert [path.name for path in patient.glob("Lib/site-packages/numpy-*")] == ["numpy-1.26.4.dist-info"]
+    assert [path.name for path in patient.glob("Lib/site-packages/numpy-*-info")] == ["numpy-1.26.4.dist-info"]
 
     done = windows.tfdoctor("undo", *target(patient))
     assert done.returncode == 0, done.stdout + done.stderr

@@ -51,5 +51,7 @@ def putting_back(*arguments):
     put_back(*arguments)
 
 
+# A shell starts background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 journal._enter, cure.execute, checkpoint._put_back = entering, executing, putting_back
 main()

@@ -63,6 +63,9 @@ def _uses_pip(snapshot: Snapshot, plan: Plan) -> bool:
     pip = snapshot.packages.get("pip")
     if pip is None or not satisfies(pip.version, ">=20.3") or any(move.name == "pip" for move in plan.moves):
         return False
+    if plan.for_user and snapshot.interpreter.kind == "venv" and snapshot.interpreter.platform == "linux":
+        # From inside a virtual environment, pip leaves the old version's files in the user site.
+        return False
     installers = Counter(dist.installer for dist in snapshot.distributions)
     return plan.for_user or installers["pip"] >= installers["uv"]
 

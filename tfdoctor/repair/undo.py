@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from tfdoctor.collect.interpreter import read_interpreter
 from tfdoctor.collect.state import state_folders
 from tfdoctor.errors import DoctorError
@@ -11,6 +13,10 @@ def undo(python: str) -> list[str] | None:
         (fix.started_ns, state) for state in state_folders(interpreter) for fix in guard.journal_in(state).fixes[-1:]
     ]
     if not recorded:
+        # A fix that was killed before its first change leaves only its own folder, which releasing the lock clears.
+        for state in filter(Path.is_dir, state_folders(interpreter)):
+            with guard.locked(state):
+                pass
         return None
     with guard.locked(max(recorded)[1]) as journal:
         fix = journal.fixes[-1]

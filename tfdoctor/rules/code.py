@@ -70,7 +70,10 @@ RULES = (
         avoid="`iter(dataset)` fails in a graph, and the compat call fails in eager mode: use the one for your mode.",
         signs=(
             Sign(
-                phrases=("has no attribute " + _ITERATORS, _ITERATORS + " is not supported when eager execution"),
+                phrases=(
+                    "has no attribute " + _ITERATORS,
+                    _ITERATORS + " is not supported {when eager execution|in eager mode}",
+                ),
                 says="{name} is TensorFlow 1's way to read a dataset; loop over the dataset instead",
             ),
             Sign(phrases=("Dataset object has no attribute {output_shapes|output_types}",)),

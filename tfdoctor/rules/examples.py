@@ -125,7 +125,7 @@ ITERATORS = (
     Example(
         title="The compat call belongs inside a graph",
         wrong="tf.compat.v1.data.make_initializable_iterator(tf.data.Dataset.range(3))",
-        wrong_gives="is not supported when eager execution is enabled",
+        wrong_gives="is not supported in eager mode",
         right="""\
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
     dataset = tf.data.Dataset.range(7, 9)
@@ -171,7 +171,7 @@ GENERATORS = (
 spec = tf.TensorSpec([], tf.int32)
 data = tf.data.Dataset.from_generator(lambda: ["cat"], output_signature=spec)
 print(list(data.as_numpy_iterator()))""",
-        wrong_gives="yielded an element that did not match the expected structure",
+        wrong_gives="yielded an element that could not be converted to the expected type",
         right="""\
 spec = tf.TensorSpec([], tf.string)
 data = tf.data.Dataset.from_generator(lambda: ["cat"], output_signature=spec)
