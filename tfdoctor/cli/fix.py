@@ -67,7 +67,7 @@ def command(
             progress=lambda stage: show(stage_title(stage)),
         )
         if new_env is not None:
-            diagnosis = fixer.build(Path(os.path.expanduser(new_env)).absolute())
+            diagnosis = fixer.build(Path(os.path.abspath(os.path.expanduser(new_env))))
         else:
             diagnosis = fixer.apply() if apply else fixer.preview()
     common.finish(diagnosis, output_format, verbose)
