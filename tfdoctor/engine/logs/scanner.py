@@ -1,5 +1,6 @@
 """Find a few thousand phrases in a stream, in one pass and in constant memory."""
 
+from array import array
 from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -107,6 +108,7 @@ class _Literals:
 
     Searching a megabyte for each would take a second. Instead the text is read once as 8-byte words: wherever a
     literal lies, the words that fall wholly inside it are among them, which rules out nearly all without a search.
+    The words' halves and quarters do the same for a literal's ends, and for short literals.
     """
 
     def __init__(self, text: bytes) -> None:
@@ -114,15 +116,23 @@ class _Literals:
         self._known: dict[bytes, bool] = {}
 
     @cached_property
-    def _present(self) -> set[int]:
-        return set(_words(self._text))
+    def _present(self) -> list[set[int]]:
+        padded = self._text + bytes(-len(self._text) % 8)
+        words = set(memoryview(padded).cast("Q"))
+        halves = set(memoryview(array("Q", words).tobytes()).cast("I"))
+        return [words, halves, set(memoryview(array("I", halves).tobytes()).cast("H"))]
 
     def has_all(self, literals: list[bytes]) -> bool:
-        if len(self._text) >= _INDEX_FROM:
-            for literal in literals:
-                if not any(map(self._present.issuperset, _alignments(literal))):
-                    return False
+        if len(self._text) >= _INDEX_FROM and not all(map(self._may_have, literals)):
+            return False
         return all(map(self._has, sorted(literals, key=len, reverse=True)))
+
+    def _may_have(self, literal: bytes) -> bool:
+        words, halves, quarters = self._present
+        for whole, half, quarter in _alignments(literal):
+            if words.issuperset(whole) and halves.issuperset(half) and quarters.issuperset(quarter):
+                return True
+        return False
 
     def _has(self, literal: bytes) -> bool:
         if literal not in self._known:
@@ -137,10 +147,13 @@ def _searches(phrases: Iterable[Phrase]) -> list[_Search]:
 _spellings = cache(spellings)
 
 
-def _words(text: bytes) -> "memoryview[int]":
-    return memoryview(text)[: len(text) // 8 * 8].cast("Q")
-
-
 @cache
-def _alignments(literal: bytes) -> list[tuple[int, ...]]:
-    return [tuple(_words(literal[shift:])) for shift in range(8)]
+def _alignments(literal: bytes) -> list[list[tuple[int, ...]]]:
+    """For each place in a word where the literal may start: the words, halves and quarters that it fills."""
+
+    def filled(shift: int, code: str) -> tuple[int, ...]:
+        size = array(code).itemsize
+        rest = literal[shift % size :]
+        return tuple(array(code, rest[: len(rest) // size * size]))
+
+    return [[filled(shift, code) for code in "QIH"] for shift in range(8)]
