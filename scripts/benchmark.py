@@ -69,7 +69,7 @@ def check() -> None:
 
 def quick() -> None:
     python = healthy()
-    ours = (*TFDOCTOR, "check", "--quick", "--python", python)
+    ours = (*TFDOCTOR, "check", "--quick", "--python", str(python))
     compare("check --quick / pip check", lambda: run(*ours), lambda: run(python, "-m", "pip", "check"), 15)
 
 
@@ -102,7 +102,7 @@ def scale() -> None:
             (info / "RECORD").write_text("".join(f"{file},,0\n" for file in files))
         return python
 
-    many, few = ((*TFDOCTOR, "check", "--quick", "--python", padded(count)) for count in (500, 50))
+    many, few = ((*TFDOCTOR, "check", "--quick", "--python", str(padded(count))) for count in (500, 50))
     compare("check --quick, 500 / 50 packages", lambda: run(*many), lambda: run(*few), 9)
 
 

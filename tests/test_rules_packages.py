@@ -219,6 +219,11 @@ def test_a_neighbours_old_binary_is_blamed_and_not_numpy():
     assert root(state).id == "package-numpy-abi:pandas"
 
 
+def test_a_changed_data_file_that_breaks_nothing_is_not_mentioned():
+    damage = Damage(distribution="certifi", altered=("certifi/cacert.pem",), count=1, recorded=9)
+    assert judged(snapshot(TF, "certifi 2025.1.31", damage=(damage,))).findings == ()
+
+
 def test_a_hung_import_is_undecided_and_never_healthy():
     diagnosis = judged(snapshot(TF, stages=(Stage("import", "hung", 300),)))
     assert (diagnosis.exit_status, diagnosis.roots) == (2, ())

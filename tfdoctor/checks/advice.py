@@ -34,7 +34,9 @@ def seen(stage: Stage | None, pattern: str = "") -> tuple[str, ...]:
     """Evidence from a broken stage: its line that matches, or else its first error."""
     if stage is None:
         return ()
-    line = next((line for line in stage.text.splitlines() if pattern and re.search(pattern, line)), "")
+    # NumPy wraps its own warning in the middle of a sentence.
+    text = re.sub(r"(?<=cannot be run in)\n(NumPy \S+).*", r" \1", stage.text)
+    line = next((line for line in text.splitlines() if pattern and re.search(pattern, line)), "")
     return (f"{stage_title(stage.name)}: {line.strip()[:300] or stage.headline}",)
 
 

@@ -169,6 +169,9 @@ def damaged(snapshot: Snapshot) -> Iterator[Finding]:
             dist.name in (*TENSORFLOWS, "keras") and (damage.missing_code or (snapshot.quick and libraries))
         ):
             severity = "warning"
+        elif not (damage.missing_code or libraries or any(path.endswith(".py") for path in damage.altered)):
+            # Such as a company's certificate added to certifi's list.
+            continue
         first = (libraries or damage.missing or damage.altered)[0]
         state = "is missing" if first in damage.missing else "differs from what was installed"
         more = f", and {damage.count - 1} more files are missing or changed" if damage.count > 1 else ""

@@ -10,6 +10,7 @@ from tfdoctor.collect.target import find_python
 from tfdoctor.engine.diagnose import diagnose
 from tfdoctor.engine.settings import load_settings
 from tfdoctor.report.progress import live_progress
+from tfdoctor.snapshot.whole import Snapshot
 
 
 @click.command()
@@ -51,12 +52,16 @@ def command(
 
         # The snapshot may come from another machine, so no fix is offered for this one.
         common.finish(replace(diagnose(load_snapshot(saved), settings), next_command=""), output_format, verbose)
+    snapshot = examine(python, quick, settings.require_gpu, timeout)
+    common.finish(diagnose(snapshot, settings), output_format, verbose)
+
+
+def examine(python: str | None, quick: bool, require_gpu: bool, timeout: float) -> Snapshot:
     with live_progress() as show:
-        snapshot = collect(
+        return collect(
             find_python(python),
             quick=quick,
-            require_gpu=settings.require_gpu,
+            require_gpu=require_gpu,
             timeout=timeout,
             progress=lambda stage: show(stage_title(stage)),
         )
-    common.finish(diagnose(snapshot, settings), output_format, verbose)

@@ -3,17 +3,14 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from tfdoctor.checks.advice import stage_title
 from tfdoctor.cli import common
-from tfdoctor.collect.gather import collect
+from tfdoctor.cli.check import examine
 from tfdoctor.collect.saved import dump_snapshot, redacted
-from tfdoctor.collect.target import find_python
 from tfdoctor.engine.diagnose import diagnose
 from tfdoctor.engine.overview import inventory
 from tfdoctor.engine.settings import load_settings
 from tfdoctor.errors import DoctorError
 from tfdoctor.report import markdown
-from tfdoctor.report.progress import live_progress
 
 
 @click.command()
@@ -46,15 +43,7 @@ def command(
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise DoctorError(f"--output {output} is a folder, or is in one that does not exist.")
     settings = load_settings(require_gpu=require_gpu)
-    with live_progress() as show:
-        snapshot = collect(
-            find_python(python),
-            quick=quick,
-            require_gpu=settings.require_gpu,
-            timeout=timeout,
-            progress=lambda stage: show(stage_title(stage)),
-        )
-    snapshot = redacted(snapshot)
+    snapshot = redacted(examine(python, quick, settings.require_gpu, timeout))
     if output_format == "markdown" or (output_format is None and output and output.suffix == ".md"):
         diagnosis = diagnose(snapshot, settings)
         text = (
