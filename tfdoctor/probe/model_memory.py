@@ -110,27 +110,34 @@ class Ladder:
         growth = last["peak"] - first["peak"]
         if growth >= _CLEAR_GROWTH:
             return None
-        libc = ctypes.CDLL(None)
-
-        def rise(rows: int) -> int:
-            libc.malloc_trim(0)
-            with open("/proc/self/clear_refs", "w") as peak_reset:
-                peak_reset.write("5")
-            before = host_peaks()["resident"]
-            self._trainer.fit(rows, 1)
-            return host_peaks()["resident"] - before
-
-        # Another C library has neither function, and a sandbox may not let the peak be reset.
-        with contextlib.suppress(AttributeError, OSError):
-            libc.mallopt(_M_MMAP_THRESHOLD, MIB // 16)
-            fewer = max(last["batch"] // 4, 1)
-            _, small, large = rise(fewer), rise(fewer), rise(last["batch"])
-            libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
-            cost: float = (large - small) / (last["batch"] - fewer)
-            # An allocator with its own pool, as oneDNN's can be, shows no rise at all.
-            if cost * last["batch"] > growth / 4:
-                return cost
+        fewer = max(last["batch"] // 4, 1)
+        for rise in (self._resident_rise, self._pool_rise):
+            # Another C library lacks these functions, a sandbox may forbid the reset, and a pool may keep no counts.
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                _, small, large = rise(fewer), rise(fewer), rise(last["batch"])
+                cost: float = (large - small) / (last["batch"] - fewer)
+                if cost * last["batch"] > growth / 4:
+                    return cost
         return None
+
+    def _resident_rise(self, rows: int) -> int:
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
+        with open("/proc/self/clear_refs", "w") as peak_reset:
+            peak_reset.write("5")
+        before = host_peaks()["resident"]
+        libc.mallopt(_M_MMAP_THRESHOLD, MIB // 16)
+        self._trainer.fit(rows, 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
+        return host_peaks()["resident"] - before
+
+    def _pool_rise(self, rows: int) -> int:
+        """With oneDNN, tensors come from a pool that stays resident, so only its own count shows them."""
+        import tensorflow as tf
+
+        tf.config.experimental.reset_memory_stats("CPU:0")
+        self._trainer.fit(rows, 1)
+        return int(tf.config.experimental.get_memory_info("CPU:0")["peak"])
 
     def room(self) -> float:
         """How far the peak may still rise."""
