@@ -103,6 +103,13 @@ def test_prediction_keeps_measurements_and_ignores_the_warm_up():
     assert predict(run(example_bytes=2 * MIB), 228) == 1327 * MIB
 
 
+def test_the_warm_up_of_tiny_batches_is_not_taken_for_their_cost():
+    """ResNet50, which took 3555 MiB at batch 192."""
+    description = Description(name="resnet50", keras="3.16.0", layers=(LayerSize("all", 0, round(11.5 * MIB)),))
+    tiny = run(rungs=(Rung(1, 1536 * MIB), Rung(4, 1693 * MIB)), description=description)
+    assert predict(tiny, 192) == pytest.approx(3555 * MIB, rel=0.25)
+
+
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(base=st.integers(MIB, 4 * GIB), cost=st.integers(MIB, GIB), budget=st.integers(MIB, 512 * GIB))
 def test_the_largest_batch_fits_and_is_not_timid(base, cost, budget):

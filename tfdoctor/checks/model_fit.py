@@ -14,6 +14,7 @@ _SPREAD = 1.08
 _SLACK = 128 * MIB
 _UNMEASURED = 1.2
 _LARGEST_CONSIDERED = 1 << 24
+_FEW_EXAMPLES, _WARM_UP = 16, 200 * MIB
 
 
 class Fit(Struct, frozen=True, kw_only=True):
@@ -26,17 +27,17 @@ class Fit(Struct, frozen=True, kw_only=True):
     limit_name: str
 
 
-def predict(run: ModelRun, batch: int) -> int:
+def predict(run: ModelRun, batch: int, at_worst: bool = False) -> int:
     """Between two measurements, the line through them; beyond the last, a fixed cost for each further example."""
     rungs = run.rungs
     if batch > rungs[-1].batch:
-        return round(rungs[-1].peak + (run.example_bytes or _slope(run)) * (batch - rungs[-1].batch))
+        return round(rungs[-1].peak + (run.example_bytes or _slope(run, at_worst)) * (batch - rungs[-1].batch))
     index = bisect_left(rungs, batch, key=lambda rung: rung.batch)
     low, high = rungs[max(index - 1, 0)], rungs[index]
     return round(high.peak - (high.peak - low.peak) * (high.batch - batch) / max(high.batch - low.batch, 1))
 
 
-def _slope(run: ModelRun) -> float:
+def _slope(run: ModelRun, at_worst: bool) -> float:
     # Small batches mostly show the allocator warming up, and two near neighbours mostly noise.
     last = run.rungs[-1]
     start = next((rung for rung in reversed(run.rungs) if 3 * rung.batch <= last.batch), run.rungs[0])
@@ -44,11 +45,16 @@ def _slope(run: ModelRun) -> float:
     outputs = sum(layer.output_bytes for layer in run.description.layers) if run.description else 0
     if start is last:
         return max(2 * outputs, 1)
-    return max((last.peak - start.peak) / (last.batch - start.batch), outputs / 4, 1)
+    slope = max((last.peak - start.peak) / (last.batch - start.batch), outputs / 4, 1)
+    if outputs and last.batch < _FEW_EXAMPLES and not (run.gpu or at_worst):
+        # Shared among so few examples, the allocator's warm-up can be many times what they cost.
+        beyond_warm_up = (last.peak - run.rungs[0].peak - _WARM_UP) / (last.batch - run.rungs[0].batch)
+        return min(slope, max(beyond_warm_up, outputs))
+    return slope
 
 
 def _with_margin(run: ModelRun, batch: int) -> float:
-    peak = predict(run, batch)
+    peak = predict(run, batch, at_worst=True)
     measured = min(peak, run.rungs[-1].peak)
     # The allocator's slack differs between runs, by as much as the batch itself takes while that is small.
     slack = min(peak - run.rungs[0].peak, _SLACK)

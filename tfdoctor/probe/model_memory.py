@@ -116,7 +116,7 @@ class Ladder:
             with contextlib.suppress(AttributeError, OSError, ValueError):
                 _, small, large = rise(fewer), rise(fewer), rise(last["batch"])
                 cost: float = (large - small) / (last["batch"] - fewer)
-                if cost * last["batch"] > growth / 4:
+                if cost * last["batch"] > growth / 4 or cost > sum(self._trainer.activations.values()) * 0.75 > 0:
                     return cost
         return None
 
