@@ -25,10 +25,10 @@ def outcomes(document):
     return [attempt["outcome"] for attempt in document["attempts"]]
 
 
-def undone(python, before, folder, **options):
+def left_after_undo(python, before, folder, **options):
     done = tfdoctor("undo", "--python", python, **{"env": NO_NETWORK, **options})
     assert done.returncode == 0, done.stderr
-    return changed(before, folder) == []
+    return changed(before, folder)
 
 
 def only_index(url):
@@ -84,7 +84,7 @@ def test_a_fault_is_named_planned_cured_and_undone(patient, project):
     assert (cure["exit_status"], outcomes(cure)) == (0, ["kept"])
     assert [name for name, version in versions(python).items() if installed[name] != version] == ["protobuf"]
     assert any(finding["summary"].startswith("requirements.txt:2") for finding in cure["findings"])
-    assert undone(python, before, project)
+    assert left_after_undo(python, before, project) == []
 
 
 def test_one_fault_that_hides_another_takes_one_fix_and_one_undo(patient, project):
@@ -93,7 +93,7 @@ def test_one_fault_that_hides_another_takes_one_fix_and_one_undo(patient, projec
     cure = report("fix", "--apply", "--python", python)
     assert (cure["exit_status"], roots(cure), outcomes(cure)) == (0, [], ["kept", "kept"])
     assert versions(python)["tensorflow-cpu"] == "2.15.1"
-    assert undone(python, before, project)
+    assert left_after_undo(python, before, project) == []
 
 
 def test_a_users_file_is_never_run_and_is_renamed_only_when_allowed(patient, project):
@@ -104,7 +104,7 @@ def test_a_users_file_is_never_run_and_is_renamed_only_when_allowed(patient, pro
     assert [cause["rule"] for cause in roots(held_back)] == ["python-shadowed-module"]
     assert changed(before, project) == []
     assert report("fix", "--apply", "--unsafe", "--python", python, cwd=project)["exit_status"] == 0
-    assert undone(python, before, project)
+    assert left_after_undo(python, before, project) == []
 
 
 def test_a_failed_install_is_finished_past_a_distutils_wrapt(patient, project):
@@ -119,7 +119,7 @@ def test_a_failed_install_is_finished_past_a_distutils_wrapt(patient, project):
     cure = report("fix", "--apply", "--python", python, cwd=project)
     assert (cure["exit_status"], cure["attempts"][0]["finding"]) == (0, "package-wrapt-distutils:wrapt")
     assert not list(site.glob("wrapt-1.10*"))
-    assert undone(python, before, project)
+    assert left_after_undo(python, before, project) == []
 
 
 def test_tfdoctor_cures_the_environment_that_it_runs_in(patient):
@@ -149,6 +149,19 @@ def test_a_package_that_the_index_lacks_stays_as_it_is(project, tmp_path, monkey
     snapshot = collect(python, quick=True)
     resolution = resolve(snapshot, Change(require=("markdown-it-py>=3",)), Tools(snapshot))
     assert resolution.versions == {"markdown-it-py": "3.0.0", "mdurl": "0.1.1"}
+
+
+def test_a_wheel_in_uvs_cache_is_not_downloaded_again(patient, protobuf_wheel, own_index_only):
+    python = patient(keras3_python())
+    own_index_only()
+    requested = []
+    with private_index(protobuf_wheel, requested=requested) as url:
+        support.install(python, "--default-index", url, "--reinstall", "protobuf")
+        assert any(name.endswith(".whl") for name in requested)
+        support.uv("pip", "uninstall", "--python", python, "protobuf")
+        requested.clear()
+        assert report("fix", "--apply", "--python", python, env=only_index(url))["exit_status"] == 0
+    assert [name for name in requested if name.endswith(".whl")] == []
 
 
 def test_an_index_that_drops_out_or_is_down_changes_nothing(patient, project, protobuf_wheel, own_index_only):
@@ -226,7 +239,7 @@ def test_condas_packages_go_through_conda_and_come_back(project):
     cure = report("fix", "--apply", "--python", python)
     assert (cure["exit_status"], outcomes(cure)) == (0, ["kept"])
     assert len(list(project.glob("conda/conda-meta/numpy-1.*.json"))) == 1
-    assert undone(python, before, project)
+    assert left_after_undo(python, before, project) == []
 
 
 def test_a_user_install_is_cured_in_the_user_site(project):
@@ -237,8 +250,13 @@ def test_a_user_install_is_cured_in_the_user_site(project):
     site = project / f"home/lib/python{support.OWN_PYTHON}/site-packages"
     support.linked_copy(support.site_packages(keras3_python()), site)
     support.install(keras3_python(), "--prefix", project / "home", OLD_PROTOBUF)
-    before, where = files(project), {"PYTHONUSERBASE": project / "home"}
+    # The base Python's start-up hooks run here, and behind a TLS proxy one may append to certifi's bundle in place.
+    shutil.rmtree(site / "certifi")
+    shutil.copytree(support.site_packages(keras3_python()) / "certifi", site / "certifi")
+    where = {"PYTHONUSERBASE": project / "home"}
+    subprocess.run([project / "env/bin/python", "-c", ""], env=support.variables(**where), check=True)
+    before = files(project)
     cure = report("fix", "--apply", "--python", project / "env", env=where)
     assert (cure["exit_status"], outcomes(cure)) == (0, ["kept"]), cure["attempts"]
     assert {path.partition("/")[0] for path in changed(before, project)} == {"home"}
-    assert undone(project / "env", before, project, env=where)
+    assert left_after_undo(project / "env", before, project, env=where) == []

@@ -9,13 +9,18 @@ PASSWORD = "pl4nted-passw0rd"
 
 
 @contextmanager
-def private_index(wheels, drop_downloads=False):
-    """Yields its URL, with credentials. With `drop_downloads` it lists the wheels, then cuts every transfer off."""
+def private_index(wheels, drop_downloads=False, requested=None):
+    """Yields its URL, with credentials. With `drop_downloads` it lists the wheels, then cuts every transfer off.
+
+    The names asked for are added to the list `requested`.
+    """
     expected = "Basic " + base64.b64encode(f"alice:{PASSWORD}".encode()).decode()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             name = self.path.strip("/").rpartition("/")[2]
+            if requested is not None:
+                requested.append(name)
             listed = sorted(wheels.glob(f"{name.replace('-', '_')}-*.whl"))
             if self.headers["Authorization"] != expected:
                 self.reply(401, b"")
@@ -28,6 +33,7 @@ def private_index(wheels, drop_downloads=False):
         def reply(self, status, body, cut=False):
             self.send_response(status)
             self.send_header("Content-Type", "text/html")
+            self.send_header("Cache-Control", "max-age=600")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body[:100] if cut else body)

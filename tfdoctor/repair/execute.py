@@ -50,7 +50,7 @@ def execute(snapshot: Snapshot, plan: Plan, tools: Tools) -> None:
                 user=plan.for_user,
             )
         else:
-            tools.uv_pip("install", *flags, "--reinstall", *uv_target, *pins)
+            tools.uv_pip("install", *flags, *_reinstall_flags(snapshot, plan), *uv_target, *pins)
     for edit in plan.change.edits:
         _edit(edit)
     if plan.change.hook:
@@ -68,6 +68,15 @@ def _uses_pip(snapshot: Snapshot, plan: Plan) -> bool:
         return False
     installers = Counter(dist.installer for dist in snapshot.distributions)
     return plan.for_user or installers["pip"] >= installers["uv"]
+
+
+def _reinstall_flags(snapshot: Snapshot, plan: Plan) -> list[str]:
+    """Only for pins that uv would take as met: with the flag, it may download again what its cache holds."""
+    pins = {move.name: f"=={move.new}" for move in plan.moves if move.new}
+    met = {
+        dist.name for dist in snapshot.distributions if dist.name in pins and satisfies(dist.version, pins[dist.name])
+    }
+    return [f"--reinstall-package={name}" for name in sorted(met)]
 
 
 def _edit(edit: Edit) -> None:
