@@ -7,6 +7,11 @@ from tests import support
 from tfdoctor.collect.target import interpreter_in
 
 
+def pytest_collection_modifyitems(items):
+    """The GPU tests go first, so that their wheels are gone before the other environments fill the disk."""
+    items.sort(key=lambda item: item.path.name != "test_stand_in_gpu.py")
+
+
 @pytest.fixture
 def project():
     """An empty working folder, on the cache's file system so that hard links work."""

@@ -4,6 +4,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -29,10 +30,19 @@ def driver(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture
-def python(patient):
+@pytest.fixture(scope="module")
+def healthy():
+    """NVIDIA's 5 GB of wheels go to a cache of their own, which is deleted after these tests."""
+    python = support.keras3_python()
     support.need(shutil.disk_usage(support.CACHE).free > 10 << 30, "10 GiB of disk for NVIDIA's wheels")
-    return patient(support.keras3_python(), "tensorflow[and-cuda]==2.22.0")
+    with tempfile.TemporaryDirectory(dir=support.CACHE) as cache, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UV_CACHE_DIR", cache)
+        yield python
+
+
+@pytest.fixture
+def python(patient, healthy):
+    return patient(healthy, "tensorflow[and-cuda]==2.22.0")
 
 
 def lists_a_gpu(python):
