@@ -4,6 +4,7 @@ import pytest
 
 from tests.snapshots import PASSED, SITE, dist, failing, judged, python, root, root_rules, snapshot
 from tfdoctor.checks.relapse import relapses
+from tfdoctor.checks.unknown import cures
 from tfdoctor.engine.diagnose import CHECKS, diagnose
 from tfdoctor.engine.settings import Settings
 from tfdoctor.sizes import GIB, MIB
@@ -258,3 +259,12 @@ def test_a_requirements_file_that_would_bring_the_fault_back(lines, advice):
     wishes = (*wish("tensorflow==2.10.1"), *lines)
     before, after = (snapshot("tensorflow 2.10.1", f"numpy {v}", wishes=wishes) for v in ("2.2.6", "1.26.4"))
     assert [finding.fix.summary for finding in relapses(before, after)] == ([advice] if advice else [])
+
+
+@pytest.mark.parametrize(
+    ("version", "dates"), [("2.10.0", {"2022-09-06"}), ("2.10.99", {"2022-11-16"}), ("9.0.0", set())]
+)
+def test_a_patch_newer_than_the_table_is_resolved_as_of_its_series(version, dates):
+    stages = failing("import", "TypeError: new")
+    state = snapshot(f"tensorflow {version}", "jax 0.4.1", stages=stages, suspects={"import": ("jax",)})
+    assert {fix.change.as_of for fix in cures(state, stages[-1])} - {""} == dates

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tfdoctor import knowledge
 from tfdoctor.checks.advice import command, install, pip_command, reinstall, seen, stage_title
 from tfdoctor.finding import Change, Finding, Fix
-from tfdoctor.snapshot.names import ADDONS, TENSORFLOWS
+from tfdoctor.snapshot.names import ADDONS, TENSORFLOWS, as_version
 from tfdoctor.snapshot.stage import Stage
 from tfdoctor.snapshot.whole import Snapshot
 
@@ -44,7 +44,8 @@ def cures(snapshot: Snapshot, stage: Stage) -> Iterator[Fix]:
     if unmet:
         yield install(snapshot, "Meet TensorFlow's declared requirements", *unmet)
     yield reinstall(snapshot, packages.live[suspects[0]])
-    date = knowledge.release_date(tensorflow.version)
+    dated = _dated_version(tensorflow.version)
+    date = knowledge.release_date(dated)
 
     def renew(summary: str, names: list[str], as_of: str = "") -> Fix:
         flags = ["--exclude-newer", as_of] if as_of else []
@@ -53,7 +54,7 @@ def cures(snapshot: Snapshot, stage: Stage) -> Iterator[Fix]:
 
     for name in movable:
         if date:
-            yield renew(f"Move {name} to its release of {date}, when {tensorflow.label} came out", [name], date)
+            yield renew(f"Move {name} to its release of {date}, when {tensorflow.name} {dated} came out", [name], date)
         yield renew(f"Upgrade {name}", [name])
     if date:
         everything = sorted(packages.core - {*TENSORFLOWS, "pip"})
@@ -63,6 +64,14 @@ def cures(snapshot: Snapshot, stage: Stage) -> Iterator[Fix]:
     if snapshot.healed_without(suspects[0]):
         removal = (pip_command(snapshot, "uninstall", suspects[0]),)
         yield Fix("unsafe", f"Uninstall {suspects[0]}", removal, Change(uninstall=(suspects[0],)))
+
+
+def _dated_version(version: str) -> str:
+    """A patch or candidate that the table lacks comes from its series' branch, so the last one listed stands in."""
+    row = knowledge.release(version)
+    if row is None or knowledge.release_date(version):
+        return version
+    return max(row.dates, key=as_version, default=version)
 
 
 def _suspects(snapshot: Snapshot, stage: Stage) -> list[str]:
