@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 from tests import snapshots, support
 from tests.support import report, roots, tfdoctor
 from tfdoctor.cli import COMMANDS
+from tfdoctor.collect.interpreter import read_interpreter
 from tfdoctor.errors import DoctorError
 from tfdoctor.repair.guard import refuse_unless_changeable
 
@@ -84,6 +86,24 @@ def test_quick_never_imports_tensorflow_and_says_so(impostor, tmp_path):
     python = impostor(f"open({str(tmp_path / 'imported')!r}, 'w')")
     assert "not tried" in tfdoctor("check", "--quick", "--python", python).stdout
     assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize("version", ["3.6", support.OWN_PYTHON])
+@pytest.mark.parametrize(("content", "said"), [("four", ""), ("cut", "differs from"), (None, "is missing")])
+def test_quick_trusts_the_targets_python_only_for_packages_that_are_whole(tmp_path, version, content, said):
+    site = tmp_path / "site-packages"
+    (info := site / "tensorflow-2.6.2.dist-info").mkdir(parents=True)
+    (info / "RECORD").write_text("tensorflow/__init__.py,,0\ntensorflow/core.so,,4\n")
+    (site / "tensorflow").mkdir()
+    (site / "tensorflow/__init__.py").touch()
+    if content:
+        (site / "tensorflow/core.so").write_text(content)
+    python = support.base_python(version)
+    with mock.patch.dict(os.environ, PYTHONPATH=str(site)):
+        assert (str(info) in read_interpreter(python, meanwhile=lambda: None).whole) == (not said)
+    findings = report("check", "--quick", "--python", python, env={"PYTHONPATH": site})["findings"]
+    summaries = [finding["summary"] for finding in findings if "tensorflow/core.so" in finding["summary"]]
+    assert [said in summary for summary in summaries] == [True] * bool(said)
 
 
 def test_the_active_environment_is_the_default(tmp_path):

@@ -6,15 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from tfdoctor.errors import DoctorError
 from tfdoctor.sizes import MIB, format_size
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 SIZE_LIMIT = 16 * MIB
 # Archives, images and models have one of these in their header. Terminals write none of them.
@@ -27,6 +20,8 @@ def decoded(pieces: Iterable[bytes]) -> Iterator[str]:
     A byte of any other encoding becomes U+FFFD, and the ASCII around it is kept. NUL bytes are dropped: a log on a
     network disk gets runs of them.
     """
+    import webencodings
+
     texts, _ = webencodings.iter_decode(pieces, webencodings.UTF8, errors="replace")
     return (text.replace("\0", "") for text in texts)
 
@@ -50,6 +45,11 @@ def read_text(path: Path, limit: int = SIZE_LIMIT) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
     try:
         return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

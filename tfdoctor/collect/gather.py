@@ -11,7 +11,7 @@ from tfdoctor.collect import state, surroundings
 from tfdoctor.collect.child import DEFAULT_TIMEOUT, Child, Progress, require_scratch_space
 from tfdoctor.collect.distributions import read_distributions
 from tfdoctor.collect.experiments import CPU_ONLY, run_experiments
-from tfdoctor.collect.interpreter import read_cpu_name, read_host, read_interpreter
+from tfdoctor.collect.interpreter import Answer, read_cpu_name, read_host, read_interpreter
 from tfdoctor.collect.memory import read_memory
 from tfdoctor.collect.nvml import ask_driver, read_driver
 from tfdoctor.collect.records import find_damage, top_modules
@@ -39,7 +39,7 @@ def collect(
     paths: Sequence[str] = (),
     timeout: float = DEFAULT_TIMEOUT,
     progress: Progress = lambda _: None,
-    answer: tuple[Interpreter, Cpu] | None = None,
+    answer: Answer | None = None,
 ) -> Snapshot:
     """`answer` is what `read_interpreter` gave, if the caller has asked already."""
     with ExitStack() as children:
@@ -57,14 +57,15 @@ def collect(
             progress("reading the code")
             code = read_code(paths)
         progress("reading the environment")
-        snapshot = _inventory(*(answer or read_interpreter(python, timeout)), tensorflow, code)
+        answer = answer or read_interpreter(python, timeout)
+        snapshot = _inventory(answer.interpreter, answer.cpu, tensorflow, code)
         snapshot = replace(snapshot, memory=memory, quick=quick, require_gpu=require_gpu, code=code)
         code_probe = None
         if code and not snapshot.interpreter.missing_base:
             from tfdoctor.collect.code import CodeProbe
 
             code_probe = children.enter_context(CodeProbe(snapshot, code, timeout))
-        snapshot = replace(snapshot, damage=tuple(_damage(snapshot, {})))
+        snapshot = replace(snapshot, damage=tuple(_damage(snapshot, {}, answer.whole)))
         snapshot = replace(snapshot, driver=read_driver(driver_query, snapshot.interpreter.prefix))
         if gone := snapshot.interpreter.missing_base:
             return replace(snapshot, stages=(Stage(START, "failed", errors=(f"{gone} does not exist",)),))
@@ -116,11 +117,14 @@ def _inventory(interpreter: Interpreter, cpu: Cpu, tensorflow: str | None, code:
     return replace(snapshot, build=read_build(snapshot.tensorflow_folder, version, interpreter.is_windows))
 
 
-def _damage(snapshot: Snapshot, hashing: dict[str, Callable[[str], bool]]) -> Iterator[Damage]:
+def _damage(
+    snapshot: Snapshot, hashing: dict[str, Callable[[str], bool]], whole: Sequence[str] = ()
+) -> Iterator[Damage]:
     packages = snapshot.packages
     relevant = packages.core | set(hashing) | {*ADDONS, *(name for name in packages.live if name.startswith("nvidia-"))}
     for name, distribution in packages.live.items():
-        if name in relevant and (damage := find_damage(distribution, hashing.get(name))):
+        unknown = name in relevant and distribution.metadata not in whole
+        if unknown and (damage := find_damage(distribution, hashing.get(name))):
             yield damage
 
 

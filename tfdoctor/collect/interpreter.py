@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from tfdoctor.collect import place
 from tfdoctor.collect.child import Child
 from tfdoctor.collect.shell import user_shell
@@ -20,24 +22,32 @@ from tfdoctor.snapshot.machine import Cpu, Host
 _TOO_OLD = 86
 _LONGEST_START = 120.0
 
+Work = Callable[[], object]
 
-def read_interpreter(
-    python: str, timeout: float = _LONGEST_START, meanwhile: Callable[[], object] = lambda: None
-) -> tuple[Interpreter, Cpu]:
-    """`meanwhile` is other work, to be done while that Python starts."""
+
+class Answer(Struct, frozen=True):
+    interpreter: Interpreter
+    cpu: Cpu
+    # The metadata folders of packages whose files are all there, with their recorded sizes.
+    whole: tuple[str, ...] = ()
+
+
+def read_interpreter(python: str, timeout: float = _LONGEST_START, meanwhile: Work | None = None) -> Answer:
+    """`meanwhile` is other work for this process. That Python then has time to compare the largest packages' files."""
     try:
         return _ask_interpreter(python, min(timeout, _LONGEST_START), meanwhile)
     except DoctorError:
         from tfdoctor.collect.orphan import read_orphan
 
         if orphan := read_orphan(python):
-            return orphan, Cpu()
+            return Answer(orphan, Cpu())
         raise
 
 
-def _ask_interpreter(python: str, timeout: float, meanwhile: Callable[[], object]) -> tuple[Interpreter, Cpu]:
-    with Child(python, "interpreter", timeout=timeout) as child:
-        meanwhile()
+def _ask_interpreter(python: str, timeout: float, meanwhile: Work | None) -> Answer:
+    with Child(python, "interpreter", {"compare_sizes": bool(meanwhile)}, timeout=timeout) as child:
+        if meanwhile:
+            meanwhile()
         stage, results = child.wait()[0], child.results()
     if stage.outcome == "hung":
         raise DoctorError(
@@ -66,7 +76,8 @@ def _ask_interpreter(python: str, timeout: float, meanwhile: Callable[[], object
         **{key: facts[key] for key in ("markers", "scheme", "user_scheme")},
     )
     features = tuple(cpu["features"]) if cpu else None
-    return interpreter, Cpu(name=cpu.get("name", ""), features=features, rosetta=cpu.get("rosetta", False))
+    processor = Cpu(name=cpu.get("name", ""), features=features, rosetta=cpu.get("rosetta", False))
+    return Answer(interpreter, processor, tuple(results.get("whole", ())))
 
 
 def read_cpu_name() -> str:

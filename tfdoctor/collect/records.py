@@ -1,39 +1,23 @@
 """A distribution's RECORD: which files it owns, and whether they are still as installed."""
 
-import csv
 import os
 import re
 from collections.abc import Callable
-from functools import cache
 
+from tfdoctor.probe.records import compare_sizes, is_needed, read_record
 from tfdoctor.snapshot.environment import Damage, Distribution
 
 _LISTED = 8
 _CODE = re.compile(r"\.(py|pyd|dll|dylib|so(\.\d+)*)$")
-_FOLDER_NOT_NEEDED = re.compile(r"/(?:include|tests?|testdata|benchmarks?|examples?)(?:/|$)|-info(?:/|$)|^/\.\.")
 
 
 def recorded(distribution: Distribution) -> list[list[str]]:
-    """Rows of path, hash and size. Headers, half of TensorFlow's files, are left out."""
-    try:
-        with open(os.path.join(distribution.metadata, "RECORD"), encoding="utf-8", errors="replace") as file:
-            return [row for row in csv.reader(line for line in file if "/include/" not in line) if len(row) == 3]
-    except (OSError, csv.Error):
-        return []
-
-
-def _is_needed(path: str) -> bool:
-    return not path.endswith(("_test.py", ".pyc")) and _holds_needed_files(path.rpartition("/")[0])
-
-
-@cache
-def _holds_needed_files(folder: str) -> bool:
-    return not _FOLDER_NOT_NEEDED.search(f"/{folder}")
+    return read_record(distribution.metadata)
 
 
 def top_modules(distribution: Distribution) -> list[str]:
     """The names to import it by; a namespace package gives its parts, such as google.protobuf."""
-    paths = [path for path, _, _ in recorded(distribution) if _CODE.search(path) and _is_needed(path)]
+    paths = [path for path, _, _ in recorded(distribution) if _CODE.search(path) and is_needed(path)]
     packages = {path.removesuffix("/__init__.py") for path in paths if path.endswith("/__init__.py")}
     outermost = {path for path in packages if path.count("/") < 2 and os.path.dirname(path) not in packages}
     names = {path.replace("/", ".") for path in outermost} | {path.split(".")[0] for path in paths if "/" not in path}
@@ -43,19 +27,15 @@ def top_modules(distribution: Distribution) -> list[str]:
 
 def find_damage(distribution: Distribution, hash_if: Callable[[str], bool] | None = None) -> Damage | None:
     """Compare sizes, and the hashes of the files that `hash_if` picks."""
-    rows = [row for row in recorded(distribution) if _is_needed(row[0])]
+    rows = list(compare_sizes(distribution.metadata))
     missing, altered = [], []
-    for path, digest, size in rows:
-        full = f"{distribution.location}/{path}"
-        try:
-            actual = os.stat(full).st_size
-        except OSError:
+    for (path, digest, size), same_size in rows:
+        if same_size is None:
             missing.append(path)
-            continue
         # conda rewrites prefixes inside files as it installs them.
-        if distribution.conda or not size.isdigit():
+        elif distribution.conda or not size.isdigit():
             continue
-        if actual != int(size) or (hash_if and hash_if(path) and not _matches(full, digest)):
+        elif not same_size or (hash_if and hash_if(path) and not _matches(f"{distribution.location}/{path}", digest)):
             altered.append(path)
     if not missing and not altered:
         return None
@@ -76,7 +56,7 @@ def find_damage(distribution: Distribution, hash_if: Callable[[str], bool] | Non
 def share_intact(distribution: Distribution) -> float:
     if distribution.conda and not recorded(distribution):
         return 1.0
-    rows = [row for row in recorded(distribution) if row[0].endswith(".py") and _is_needed(row[0])][:200]
+    rows = [row for row in recorded(distribution) if row[0].endswith(".py") and is_needed(row[0])][:200]
     return sum(_matches(f"{distribution.location}/{path}", digest) for path, digest, _ in rows) / max(len(rows), 1)
 
 

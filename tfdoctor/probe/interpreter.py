@@ -16,6 +16,10 @@ _XGETBV = "31 c9 0f 01 d0 c3"
 def main(channel: Channel) -> None:
     channel.stage("interpreter", lambda: _interpreter(channel.request["import_path"]))
     channel.stage("cpu", _cpu)
+    if channel.request.get("compare_sizes"):
+        from .records import largest_that_are_whole
+
+        channel.stage("whole", lambda: largest_that_are_whole(channel.request["import_path"]))
 
 
 def _machine() -> str:
