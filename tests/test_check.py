@@ -106,6 +106,13 @@ def test_quick_trusts_the_targets_python_only_for_packages_that_are_whole(tmp_pa
     assert [said in summary for summary in summaries] == [True] * bool(said)
 
 
+def test_undo_says_how_to_undo_a_new_environment(tmp_path):
+    python = support.make_environment(tmp_path / "env")
+    assert "delete" not in tfdoctor("undo", "--python", python).stdout
+    (tmp_path / "env/requirements-lock.txt").touch()
+    assert "delete" in tfdoctor("undo", "--python", python).stdout
+
+
 def test_the_active_environment_is_the_default(tmp_path):
     python = support.make_environment(tmp_path / "env")
     document = report("check", env={"VIRTUAL_ENV": tmp_path / "env"})

@@ -63,6 +63,11 @@ def test_many_old_names_are_one_finding(check, flags):
     assert document["exit_status"] == 1
 
 
+def test_the_summary_quotes_the_name_that_needs_tensorflow_1(check):
+    [old] = support.roots(check(TF + "tf.estimator.Estimator\ntf.Session", "--quick"))
+    assert old["summary"] == "This code needs TensorFlow 1.15: tf.Session, train.py:3, and 1 more"
+
+
 def test_every_format_has_the_file_and_line(python, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/a,b.py").write_text(TF + "tf.placeholder")

@@ -36,6 +36,11 @@ def test_a_log_with_nothing_known_gets_no_guess():
     assert "nothing recognised" in done.stdout.lower()
 
 
+def test_an_empty_log_is_called_empty():
+    assert "2>&1" in tfdoctor("explain", input="\n").stdout
+    assert "2>&1" not in tfdoctor("explain", input="hello\n").stdout
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_is_read_or_its_encoding_is_named(tmp_path, encoding):
     (tmp_path / "log").write_text(LOG, encoding=encoding, newline="\r\n")

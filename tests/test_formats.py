@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from tests.snapshots import failing, judged, python, snapshot
 from tests.support import tfdoctor
+from tfdoctor import cli
 from tfdoctor.collect.saved import dump_snapshot
 from tfdoctor.report import FORMATS, terminal
 from tfdoctor.snapshot.environment import Shadow
@@ -93,6 +94,24 @@ def test_a_terminal_gets_colour_unless_told_not_to_and_never_markup(monkeypatch,
     terminal.show(judged(BROKEN), screen := Terminal())
     assert "[bold]" in screen.getvalue()
     assert ("\x1b[" in screen.getvalue()) == (not no_color)
+
+
+def test_the_heading_fits_80_columns_and_keeps_the_path_whole():
+    path = "/home/ana maria/projects/thesis/experiments/.venv/bin/python"
+    lines = terminal.render(judged(snapshot("tensorflow 2.17.1", interpreter=python(executable=path)))).splitlines()
+    assert lines[0] == f"tfdoctor · {path}"
+    assert re.fullmatch(r" {9}· Python [\d.]+ · TensorFlow 2.17.1", lines[1])
+
+
+@pytest.mark.parametrize("screen", [Terminal, io.StringIO])
+def test_an_error_is_wrapped_only_on_a_terminal(monkeypatch, screen):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr("sys.stderr", said := screen())
+    monkeypatch.setattr("sys.argv", ["tfdoctor", "model", "nothing.keras"])
+    with pytest.raises(SystemExit):
+        cli.main()
+    assert (max(map(len, said.getvalue().splitlines())) <= 80) == (screen is Terminal)
 
 
 def test_a_cp1252_console_gets_plain_marks(rendered):

@@ -106,3 +106,10 @@ def test_the_settings_paths_are_checked_from_any_folder_unless_the_command_names
     (tmp_path / "src/new.py").write_text("print('Python 3')\n")
     assert "old.py" in support.tfdoctor("check", "--quick", cwd=".").stdout
     assert "old.py" not in support.tfdoctor("check", "--quick", "new.py", cwd=".").stdout
+
+
+def test_a_missing_path_of_the_settings_is_traced_to_them_and_matters_only_when_it_is_used(configure, tmp_path):
+    configure('paths = ["gone.py"]')
+    assert "`paths` of [tool.tfdoctor]" in support.tfdoctor("check", "--quick", cwd=".").stderr
+    (tmp_path / "src/new.py").touch()
+    assert support.tfdoctor("check", "--quick", "new.py", cwd=".").stderr == ""

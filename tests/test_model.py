@@ -220,3 +220,13 @@ def test_the_report_says_what_is_extrapolated_and_fits_80_columns():
     assert "at batch 1024 (extrapolated)" in text
     assert max(map(len, text.splitlines())) <= 80
     assert sum(diagnosis.data["memory"]["parts"].values()) == diagnosis.data["memory"]["peak_bytes"]
+
+
+def test_the_end_of_the_search_is_not_called_the_largest_batch():
+    assert diagnose_model(run(), Settings()).conclusion.startswith("The largest batch")
+    assert diagnose_model(run(budget=GIB << 20), Settings()).conclusion.startswith("Any batch of up to 16777216")
+
+
+@pytest.mark.parametrize("label", ["Keras 2.15.0", "tf-keras 2.22.0", "Keras 3.16.0"])
+def test_the_heading_names_the_package_that_keras_comes_from(label):
+    assert label in diagnose_model(run(description=None, keras=label.split()[1]), Settings()).about

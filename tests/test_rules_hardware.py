@@ -108,6 +108,12 @@ def test_a_silent_driver_never_meets_a_gpu_requirement():
     assert judged(snapshot(TF, build=BUILD, driver=Driver(unknown="NVML hung")), require_gpu=True).exit_status == 2
 
 
+@pytest.mark.parametrize(("required", "advice"), [(6, "Stop other programs"), (9, "Require less memory")])
+def test_stopping_programs_is_advised_only_where_it_can_free_enough(required, advice):
+    state = snapshot(TF, memory=Memory(limits=(Limit("RAM", 8 * GIB, 4 * GIB),)))
+    assert root(state, require_memory=required * GIB).fix.summary == f"{advice}, or use a machine with more RAM"
+
+
 def test_the_memory_gate_names_the_limit_that_binds():
     state = snapshot(TF, memory=Memory(limits=(Limit("RAM", 64 * GIB, 60 * GIB), Limit("Slurm", 8 * GIB, 7 * GIB))))
     assert root_rules(state, require_memory=7 * GIB) == []

@@ -11,7 +11,7 @@ from tfdoctor.engine.diagnose import diagnose
 from tfdoctor.errors import DoctorError
 from tfdoctor.finding import Diagnosis, Finding
 from tfdoctor.report import markdown, terminal
-from tfdoctor.settings import load_settings
+from tfdoctor.settings import load_settings, paths_to_check
 
 
 class CheckFailed(DoctorError):
@@ -60,9 +60,8 @@ def check(
     settings = load_settings(require_gpu=require_gpu, require_memory=require_memory, strict=strict, ignore=ids)
     target = sys.executable if python is None else find_python(os.fspath(python))
     given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    snapshot = collect(
-        target, quick=quick, require_gpu=settings.require_gpu, paths=given or settings.paths, timeout=timeout
-    )
+    checked = paths_to_check(given, settings)
+    snapshot = collect(target, quick=quick, require_gpu=settings.require_gpu, paths=checked, timeout=timeout)
     return Result(diagnose(snapshot, settings))
 
 

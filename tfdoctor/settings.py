@@ -42,6 +42,12 @@ def load_settings(
     )
 
 
+def paths_to_check(given: Sequence[str], settings: Settings) -> tuple[str, ...]:
+    if not given and (gone := [path for path in settings.paths if not os.path.exists(path)]):
+        raise DoctorError(f"{gone[0]}: there is no such file or folder. It is in the `paths` of [tool.tfdoctor].")
+    return tuple(given or settings.paths)
+
+
 def _stored() -> _Table:
     here = working_folder()
     path = next((file for folder in (here, *here.parents) if os.path.isfile(file := folder / "pyproject.toml")), None)

@@ -41,8 +41,6 @@ class _Commands(click.Group):
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
-        from tfdoctor.report.escape import visible
-
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
@@ -53,8 +51,18 @@ class _Commands(click.Group):
         except Exception as error:
             if os.environ.get("TFDOCTOR_DEBUG"):
                 raise
-            click.echo("tfdoctor: " + "\n".join(map(visible, _message(error).split("\n"))), err=True)
+            _complain(f"tfdoctor: {_message(error)}")
             sys.exit(2)
+
+
+def _complain(message: str) -> None:
+    from tfdoctor.report import terminal
+
+    # In a log, a message stays on one line, where a search finds it.
+    width = terminal.width_of(sys.stderr) if sys.stderr.isatty() else sys.maxsize
+    for line in message.split("\n"):
+        for _, _, text in terminal.wrapped("", line, width):
+            click.echo(text, err=True)
 
 
 def _message(error: Exception) -> str:

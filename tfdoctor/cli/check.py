@@ -11,7 +11,7 @@ from tfdoctor.collect.target import find_python
 from tfdoctor.engine.settings import Settings
 from tfdoctor.finding import Diagnosis
 from tfdoctor.report.progress import live_progress
-from tfdoctor.settings import load_settings
+from tfdoctor.settings import load_settings, paths_to_check
 from tfdoctor.snapshot.stage import stage_title
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def command(
         common.finish(
             replace(_diagnosis(load_snapshot(saved), settings), next_command=""), output_format, verbose, junit
         )
-    snapshot = examine(python, quick, settings.require_gpu, timeout, paths or settings.paths)
+    snapshot = examine(python, quick, settings.require_gpu, timeout, paths_to_check(paths, settings))
     common.finish(_diagnosis(snapshot, settings), output_format, verbose, junit)
 
 

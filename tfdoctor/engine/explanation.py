@@ -71,6 +71,8 @@ def _conclusion(findings: Sequence[Finding], rules: dict[str, Rule], loader: Loa
     if has_own_error:
         return "Nothing recognised as a problem of the environment. Start with the program's own error, above."
     verdict = "Nothing recognised but the harmless lines above." if findings else "Nothing recognised."
+    if not (log.is_notebook or log.text.strip()):
+        return f"{verdict} The log is empty. Python prints errors to standard error, so add 2>&1 to the command."
     if not log.failures and log.hits(clues.TRACEBACK):
         return f"{verdict} The log holds a traceback without its last line, which is the one that names the error."
     if loader.not_reached and not loader.missing_cuda:

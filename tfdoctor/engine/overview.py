@@ -35,7 +35,7 @@ def undecided(snapshot: Snapshot) -> Iterator[str]:
             yield f"a GPU is required, and {snapshot.driver.unknown}"
         elif snapshot.gpus_listed is None and not snapshot.failure and (snapshot.driver.present or snapshot.quick):
             yield "a GPU is required, and TensorFlow was not seen to use one" + (
-                ": --quick cannot try" if snapshot.quick else ""
+                ". Run the check without --quick to try the GPU." if snapshot.quick else ""
             )
     if snapshot.require_memory is not None and snapshot.memory.binding is None:
         yield "memory is required, and how much is free is unknown"
@@ -137,7 +137,7 @@ def tables(snapshot: Snapshot) -> Iterator[Table]:
             rows.append((f"GPU {index}", format_size(card.free), format_size(card.total)))
         rows += [(f"  held by {held.name} (pid {held.pid})", "", format_size(held.used or 0)) for held in card.holders]
     if memory.untouched:
-        rows.append(('"exceeds 10%" is printed above', "", format_size(memory.untouched // 10)))
+        rows.append(('smallest tensor that gets the "exceeds 10%" message', "", format_size(memory.untouched // 10)))
     yield Table("Memory", ("limit", "free", "size"), tuple(rows), verbose_only=True)
     if snapshot.cuda:
         libraries = tuple(

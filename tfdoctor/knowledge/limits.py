@@ -46,7 +46,7 @@ NUMPY_ALIASES = Limit(
     resolves_with="<2.18",
     pythons="<3.12",
     tensorflows="<2.5",
-    reason="It uses np.object, which NumPy 1.24 removed.",
+    reason="This TensorFlow uses np.object, which NumPy 1.24 removed.",
     source="NumPy 1.24.0 release notes, expired deprecations",
 )
 NUMPY_ABI = Limit(
@@ -54,7 +54,7 @@ NUMPY_ABI = Limit(
     allowed="<2",
     pythons="<3.13",
     tensorflows="<2.18",
-    reason="It was built against NumPy 1.x.",
+    reason="This TensorFlow was built against NumPy 1.x.",
     source="TensorFlow 2.18.0 release notes",
 )
 NUMPY_RECURRENT = Limit(
@@ -63,7 +63,7 @@ NUMPY_RECURRENT = Limit(
     resolves_with="<2.8",
     pythons="<3.10",
     tensorflows="<2.5",
-    reason="Its recurrent layers fail from NumPy 1.20.",
+    reason="This TensorFlow's recurrent layers fail with NumPy 1.20 and later.",
     source="tensorflow/tensorflow pull request 47957",
 )
 PROTOBUF_DESCRIPTORS = Limit(
@@ -71,7 +71,7 @@ PROTOBUF_DESCRIPTORS = Limit(
     allowed="<3.21",
     resolves_with="<2.20",
     tensorflows="<2.11",
-    reason="Its generated code predates protobuf 4.",
+    reason="This TensorFlow's generated code is older than protobuf 4.",
     source="TensorFlow 2.9.1 release notes",
 )
 PROTOBUF_RUNTIME = Limit(
@@ -79,7 +79,7 @@ PROTOBUF_RUNTIME = Limit(
     allowed=">=5.28",
     resolves_with=">=2.18",
     tensorflows=">=2.20",
-    reason="Its generated code needs a newer runtime.",
+    reason="This TensorFlow's generated code needs a newer protobuf.",
     source="Requires-Dist of TensorFlow 2.20.0",
 )
 PROTOBUF_BUILDER = Limit(
@@ -108,7 +108,7 @@ H5PY_STRINGS = Limit(
     resolves_with="<2.5",
     pythons="<3.9",
     tensorflows="<2.4",
-    reason="It expects h5py 2's strings when it loads a model.",
+    reason="This TensorFlow expects h5py 2's strings when it loads a model.",
     source="tensorflow/tensorflow issue 44467",
 )
 KERAS_ON_NUMPY_1 = Limit(
@@ -121,7 +121,7 @@ KERAS_ON_NUMPY_1 = Limit(
 WRAPT_DICTIONARIES = Limit(
     package="wrapt",
     allowed="<1.15",
-    reason="Its C extension fails on TensorFlow's _DictWrapper.",
+    reason="wrapt's C extension fails on TensorFlow's _DictWrapper.",
     source="tensorflow/tensorflow issues 59869 and 62217",
 )
 WRAPT_OLDEST = Limit(
@@ -139,7 +139,7 @@ SETUPTOOLS_PKG_RESOURCES = Limit(
 SETUPTOOLS_DISTUTILS = Limit(
     package="setuptools",
     allowed=">=66.1",
-    reason="It supplies distutils on Python 3.12, where older releases do not import.",
+    reason="setuptools supplies distutils on Python 3.12, where its older releases do not import.",
     source="setuptools 66.1.0 release notes",
 )
 OLDEST_FOR_NEW_CUDNN = "7.5"

@@ -6,9 +6,9 @@ from typing import Any
 from tfdoctor.engine.settings import Settings
 from tfdoctor.finding import Area, Diagnosis, Finding, Table, ranked
 from tfdoctor.model.facts import NOT_FINITE, Description, ModelRun
-from tfdoctor.model.file_findings import file_findings
+from tfdoctor.model.file_findings import file_findings, keras_label
 from tfdoctor.model.gradient_findings import missing_gradients, zero_gradients
-from tfdoctor.model.memory_findings import Fit, assess, fit_findings
+from tfdoctor.model.memory_findings import LARGEST_CONSIDERED, Fit, assess, fit_findings
 from tfdoctor.model.nan_findings import nan_findings
 from tfdoctor.sizes import format_size
 
@@ -35,7 +35,7 @@ def diagnose_model(run: ModelRun, settings: Settings) -> Diagnosis:
         _area("Numbers", numbers, "weights, loss and gradients are finite" if flow else ""),
     )
     return Diagnosis(
-        about=(run.source, f"TensorFlow {run.tensorflow}", f"Keras {model.keras if model else run.keras}", run.python),
+        about=(run.source, f"TensorFlow {run.tensorflow}", keras_label((model or run).keras), run.python),
         findings=findings,
         areas=(*([Area("Model", "ok", _model_line(run, model))] if model else []), *areas),
         tables=tuple(_tables(run, fit)),
@@ -69,6 +69,8 @@ def _memory_line(fit: Fit) -> str:
 def _conclusion(fit: Fit) -> str:
     if not fit.largest_batch:
         return ""
+    if fit.largest_batch == LARGEST_CONSIDERED:
+        return f"Any batch of up to {fit.largest_batch} examples should fit in {format_size(fit.limit)}."
     return f"The largest batch that fits in {format_size(fit.limit)}, with a margin, is {fit.largest_batch}."
 
 

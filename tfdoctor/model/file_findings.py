@@ -15,6 +15,11 @@ _H5_SAFE_FROM = (3, 11, 3)
 _KERAS_2_LAYERS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer", "Functional")
 
 
+def keras_label(version: str) -> str:
+    """After 2.15, Keras 2 is published only as tf-keras."""
+    return f"tf-keras {version}" if (2, 16) <= _release(version) < (3,) else f"Keras {version}"
+
+
 def file_findings(run: ModelRun) -> Iterator[Finding]:
     if run.saved is None:
         return
@@ -23,12 +28,13 @@ def file_findings(run: ModelRun) -> Iterator[Finding]:
     elif run.saved.format == "h5" and _release(run.keras) < _H5_SAFE_FROM:
         yield MODEL_NO_SAFE_MODE.finding(
             severity="info",
-            summary=f"Keras {run.keras} has no safe mode for HDF5, so any code in {run.source} ran when it loaded",
+            summary=f"{keras_label(run.keras)} has no safe mode for HDF5, "
+            f"so any code in {run.source} ran when it loaded",
         )
 
 
 def _unloadable(run: ModelRun, stamp: SavedModel) -> Finding:
-    summary = f"Keras {run.keras} cannot load {run.source}"
+    summary = f"{keras_label(run.keras)} cannot load {run.source}"
     fix = Fix("manual", "Load it in a function that defines its custom objects, and pass that as file.py:function")
     words = ["tfdoctor", "fix", "--apply", "--python", run.python]
     custom = re.search(r"(?:Could not locate \w+|Unknown \w+:|Received: layer=) ?'?(\w+)", run.load_error)

@@ -7,6 +7,7 @@ from tfdoctor.model.facts import Call, Cut, Flow, Weight
 from tfdoctor.model.rules import ZERO_GRADIENT
 from tfdoctor.rules import code
 
+_WHOLE_SAVED_MODEL = "SavedModelSignature"
 _SATURATING = ("sigmoid", "hard_sigmoid", "tanh", "softmax", "relu6")
 
 
@@ -141,6 +142,8 @@ def _reason(call: Call, flow: Flow) -> tuple[str, str]:
             "takes a softmax over one unit, which is always 1",
             "Use a sigmoid for one unit, or one unit for each class",
         )
+    if call.kind == _WHOLE_SAVED_MODEL:
+        return "passes no gradient", "Examine the .keras file or the function that builds the model, to find the layer"
     values = {weight.value for weight in flow.weights if weight.layer == call.layer}
     if call.outputs == "zero" and values == {"zero"}:
         return "has only zeros for weights", "Use a random initializer for its kernel"

@@ -15,7 +15,7 @@ from tfdoctor.sizes import MIB, format_size
 _SPREAD = 1.08
 _SLACK = 128 * MIB
 _UNMEASURED = 1.2
-_LARGEST_CONSIDERED = 1 << 24
+LARGEST_CONSIDERED = 1 << 24
 _FEW_EXAMPLES, _WARM_UP = 16, 200 * MIB
 
 
@@ -70,7 +70,7 @@ def assess(run: ModelRun) -> Fit:
         largest = 0 if _ran_out(run) else None
         return Fit(batch=asked, peak=None, measured=False, largest_batch=largest, limit=limit, limit_name=limit_name)
     described = run.description
-    largest = bisect_left(range(1, _LARGEST_CONSIDERED + 1), True, key=lambda batch: _with_margin(run, batch) > limit)
+    largest = bisect_left(range(1, LARGEST_CONSIDERED + 1), True, key=lambda batch: _with_margin(run, batch) > limit)
     if _ran_out(run) or run.step_error or (described and described.fixed_batch):
         largest = min(largest, rungs[-1].batch)
     if largest < rungs[0].batch:

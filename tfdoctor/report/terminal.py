@@ -62,8 +62,19 @@ def _is_unicode(stream: TextIO) -> bool:
     return (stream.encoding or "utf-8").lower().startswith("utf")
 
 
+def _heading(parts: Iterable[str], width: int) -> Iterator[Line]:
+    """It breaks only between parts, so that a path can be copied whole."""
+    lead, text = "tfdoctor ", ""
+    for part in (f"· {visible(part)} " for part in parts):
+        if text and len(lead + text + part.rstrip()) > width:
+            yield "bold", lead, text.rstrip()
+            lead, text = " " * len(lead), ""
+        text += part
+    yield "bold", lead, text.rstrip()
+
+
 def _lines(diagnosis: Diagnosis, verbose: bool, width: int) -> Iterator[Line]:
-    yield from wrapped("tfdoctor ", " ".join(f"· {part}" for part in diagnosis.about), 10_000, "bold")
+    yield from _heading(diagnosis.about, width)
     if diagnosis.areas:
         yield _BLANK
     name_width = max((len(area.name) for area in diagnosis.areas), default=0)

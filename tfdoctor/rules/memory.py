@@ -39,10 +39,12 @@ def headroom(snapshot: Snapshot) -> Iterator[Finding]:
     if limit is None:
         return
     state = f"{format_size(limit.free)} is free of {format_size(limit.total)} ({limit.name})"
-    more = manual(f"Stop other programs, or raise the tightest limit: {limit.name}")
+    raising = "use a machine with more RAM" if limit.name == "RAM" else f"raise the limit ({limit.name})"
+    more = manual(f"Stop other programs, or {raising}")
     if snapshot.require_memory is not None and limit.free < snapshot.require_memory:
         summary = f"{format_size(snapshot.require_memory)} of memory is required, and {state}"
-        yield REQUIREMENT_UNMET.finding(severity="error", summary=summary, fixes=(more,))
+        fix = more if snapshot.require_memory < limit.total else manual(f"Require less memory, or {raising}")
+        yield REQUIREMENT_UNMET.finding(severity="error", summary=summary, fixes=(fix,))
     starved = failure and (failure.exit_status in (-9, 137) or said(failure, OUT_OF_MEMORY))
     if starved and limit.free < ADDRESS_SPACE:
         yield HOST_KILLED.finding(

@@ -98,8 +98,8 @@ def numpy_abi(snapshot: Snapshot) -> Iterator[Finding]:
 NUMPY_ABI: Rule = Rule(
     id="package-numpy-abi",
     title="A compiled package was built for another NumPy",
-    meaning="A compiled module and the installed NumPy disagree about NumPy's binary interface. The module may "
-    "be TensorFlow's, or one that it imports.",
+    meaning="A compiled module and the installed NumPy disagree about NumPy's binary interface. This can "
+    "happen to any compiled package, not only to TensorFlow.",
     why="TensorFlow 2.7 to 2.11 and 2.14.0 do not tell pip that they need NumPy 1.x, and a later install of another "
     "package can upgrade NumPy.",
     cure=f"If NumPy is too new, install `{limits.NUMPY_ABI}`, or upgrade the package that failed. TensorFlow works "

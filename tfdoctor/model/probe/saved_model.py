@@ -28,7 +28,7 @@ def from_signature(path: str, assumed: List[str]) -> Any:
     # Keras 3 adopts another library's variables only through this layer.
     adopting = getattr(keras.layers, "TFSMLayer", None)
 
-    class Signature(adopting or keras.layers.Layer):  # type: ignore[misc]
+    class SavedModelSignature(adopting or keras.layers.Layer):  # type: ignore[misc]
         def __init__(self) -> None:
             if adopting:
                 super().__init__(path, call_endpoint=name, name=name)
@@ -52,4 +52,4 @@ def from_signature(path: str, assumed: List[str]) -> Any:
     assumed.append(
         "This SavedModel gives no layers: its {} signature was trained as one layer, in inference mode.".format(name)
     )
-    return keras.Model(inputs, Signature()(inputs), name="saved_model")
+    return keras.Model(inputs, SavedModelSignature()(inputs), name="saved_model")

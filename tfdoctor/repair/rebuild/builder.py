@@ -121,7 +121,7 @@ class Builder:
         while True:
             python = self._pythons.create(choice.python, prefix)
             versions = choice.solution.versions
-            self._fixer.tell(f"Installing {shown.title(choice)}: {len(versions)} packages")
+            self._fixer.tell(f"Installing {len(versions)} packages for {shown.title(choice)}")
             pins = [pin_of(name, version) for name, version in versions.items()]
             try:
                 self._tools.uv_pip("install", "--no-deps", *choice.solution.flags, *pins, python=python)

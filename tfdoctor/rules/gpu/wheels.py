@@ -62,9 +62,7 @@ def wheel_fixes(snapshot: Snapshot, names: list[str]) -> list[Fix]:
     if len(names) > 2:
         # With most of the set absent, the compiler and the rest of the extra are wanted too.
         wanted |= dict.fromkeys(text for text in tensorflow.cuda_requires if text.startswith("nvidia"))
-    summary = (
-        f"Install {' '.join(wanted)}" if len(wanted) < 3 else f"Install NVIDIA's {len(wanted)} wheels for CUDA {cuda}"
-    )
+    summary = f"Install {' '.join(wanted)}" if len(wanted) < 3 else f"Install NVIDIA's wheels for CUDA {cuda}"
     pinners = tuple(
         name for name, dist in packages.live.items() if name not in TENSORFLOWS and "nvidia" in "".join(dist.requires)
     )

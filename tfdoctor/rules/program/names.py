@@ -76,8 +76,8 @@ def _lacking(snapshot: Snapshot, code: Code, setup: Setup) -> list[Use]:
 
 def _written_for_another(snapshot: Snapshot, code: Code, setup: Setup, uses: list[Use]) -> Finding:
     needed = [use for use in uses if not use.optional]
-    # tf.contrib comes first, since no edit can replace it.
-    uses = sorted(outermost(needed or uses), key=lambda use: "contrib" not in use.name)
+    # The summary quotes the first: tf.contrib, which no edit can replace, or else a name that needs TensorFlow 1.
+    uses = sorted(outermost(needed or uses), key=lambda use: ("contrib" not in use.name, not _is_tensorflow_1(use)))
     fit = dating.fit(code if needed else replace(code, uses=tuple(replace(use, optional=False) for use in uses)))
     setups = fit.setups if any(dating.accepts(uses[0], one, fit.standalone) for one in fit.setups) else ()
     with_keras_2 = replace(setup, legacy=True)
