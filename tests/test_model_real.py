@@ -12,6 +12,7 @@ from tfdoctor.errors import DoctorError
 from tfdoctor.model import examine as collector
 from tfdoctor.model.diagnose import diagnose_model
 from tfdoctor.sizes import GIB, MIB
+from tfdoctor.snapshot.code import SavedModel
 from tfdoctor.snapshot.memory import Limit, Memory
 
 pytestmark = pytest.mark.real
@@ -187,6 +188,15 @@ def test_code_in_hdf5_is_refused_or_said_to_have_run(keras2, keras3):
     assert [finding.rule for finding in keras2.diagnose("lambda.h5").findings] == ["code-model-no-safe-mode"]
     with pytest.raises(DoctorError, match=r"safe mode refuses lambda\.h5"):
         keras3.diagnose("lambda.h5")
+
+
+def test_code_of_another_python_gets_the_fix_command_in_place_of_the_advice_on_safe_mode(keras3, monkeypatch):
+    stamp = SavedModel(file="lambda.h5", kind="h5", keras="2.4.0", pythons=("3.6", "3.7"))
+    monkeypatch.setattr(collector, "read_model", lambda *_, **__: stamp)
+    [finding] = keras3.diagnose("lambda.h5").roots
+    assert "only Python 3.6 or 3.7 can read" in finding.summary
+    assert "--new-env" in finding.fix.commands[0]
+    assert "safe_mode=False" not in str(finding)
 
 
 def test_keras_2_files_under_keras_3(keras3):

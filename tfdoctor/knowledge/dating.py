@@ -46,7 +46,8 @@ def fit(code: Code) -> Fit:
 
     def cost(setup: Setup) -> tuple[int, int, int]:
         needed = sum(not use.optional for use in lacks[setup])
-        return needed, sum(not loads(model, setup, standalone) for model in code.models), len(lacks[setup]) - needed
+        unsuited = sum(not _loads_as_it_did(model, setup, standalone) for model in code.models)
+        return needed, unsuited, len(lacks[setup]) - needed
 
     least = min(map(cost, candidates))
     best = [setup for setup in candidates if cost(setup) == least]
@@ -105,6 +106,13 @@ def loads(model: SavedModel, setup: Setup, standalone: bool) -> bool:
         return not model.keras_2_only
     # The .keras archive came with Keras 2.12.
     return model.kind != "keras" or _within(keras, ">=2.12")
+
+
+def _loads_as_it_did(model: SavedModel, setup: Setup, standalone: bool) -> bool:
+    """Keras 3 loads a Lambda layer's code only with safe_mode=False, which Keras 2 did not ask for in HDF5."""
+    has_keras_2_code = model.pythons and model.kind == "h5" and model.keras.startswith("2.")
+    keras = setup.keras if standalone else setup.tf_keras
+    return loads(model, setup, standalone) and not (has_keras_2_code and keras.startswith("3."))
 
 
 @cache

@@ -139,7 +139,7 @@ def _refuse_unless_usable(attempt: _Attempt, source: Source, python: str) -> Non
     broken = [stage for stage in attempt.stages.values() if stage.outcome != "passed" and not _batch_of(stage.name)]
     for stage in sorted(broken, key=lambda stage: stage.name != IMPORT):
         problem = attempt.problem(stage)
-        if problem.startswith("Refusal: "):
+        if problem.startswith("Refusal: ") and not (stage.name == _LOAD and _is_for_another_python(attempt, source)):
             raise DoctorError(problem.removeprefix("Refusal: "))
         if stage.name in (START, IMPORT) or (stage.name == _SOURCE and stage.outcome == "crashed"):
             what = f"{source.path.name} cannot be imported" if stage.name == _SOURCE else "TensorFlow does not work"
@@ -153,6 +153,12 @@ def _refuse_unless_usable(attempt: _Attempt, source: Source, python: str) -> Non
             raise DoctorError(f"{_title(stage.name)}: {' '.join(problem.split())}")
 
 
+def _is_for_another_python(attempt: _Attempt, source: Source) -> bool:
+    """Turning safe mode off would not help such a file, so it is reported as one that cannot load."""
+    pythons = () if source.function else read_model(source.path, source.path.name, optional=False).pythons
+    return bool(pythons) and attempt.results[IMPORT]["python_version"] not in pythons
+
+
 def _batch_of(stage: str) -> int | None:
     return int(stage.split()[1]) if stage.startswith("batch ") else None
 
@@ -162,4 +168,6 @@ def _title(stage: str) -> str:
 
 
 def _plain(problem: str) -> str:
+    if problem.startswith("Refusal: "):
+        problem = problem.removeprefix("Refusal: ").partition("\n")[0]
     return " ".join(problem.removeprefix("Reported: ").split())[:500]
