@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from itertools import permutations
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests import support
 from tests.log_corpus import CASES, explain_text, is_right
 from tests.support import report, roots, tfdoctor
 from tfdoctor.catalogue import RULES
+from tfdoctor.engine.quotes import merged
 from tfdoctor.report.rule_pages import markdown_pages
 
 LOG = "starting\nImportError: DLL load failed with error code -1073741795\n"
@@ -17,6 +19,19 @@ EXAMPLES = [example for rule in RULES.values() for example in rule.examples]
 
 def test_every_labelled_log_gets_its_cause():
     assert [case.name for case in CASES if not is_right(case, explain_text(case.text))] == []
+
+
+def test_no_finding_quotes_a_line_twice():
+    findings = [finding for case in CASES for finding in explain_text(case.text).findings]
+    pairs = [pair for finding in findings for pair in permutations(finding.evidence, 2)]
+    assert len(pairs) > 100
+    assert [(first, second) for first, second in pairs if first.strip("… ") in second] == []
+
+
+def test_quotes_that_overlap_are_joined_and_lines_that_only_start_alike_are_not():
+    line = "ImportError: the compiled module of this package does not suit the installed NumPy, version"
+    assert merged([f"{line[:60]} …", "Aborted", f"…{line[8:]}"]) == (line, "Aborted")
+    assert merged([f"{line} 1", f"{line} 2"]) == (f"{line} 1", f"{line} 2")
 
 
 @pytest.mark.parametrize("code", ["-1073741795", "3221225501", "0xC000001D"])

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from tfdoctor.engine.matching import Match
+from tfdoctor.engine.quotes import merged
 from tfdoctor.finding import GRAVITY, Finding, Fix, Place, Severity
 from tfdoctor.logs.log import Log
 from tfdoctor.logs.phrases import Hit
@@ -75,7 +76,7 @@ def _family(family: list[Match]) -> Iterator[Finding]:
         severity=severity,
         summary=root.summary,
         detail=_PASSED if is_past else root.detail or rule.meaning,
-        evidence=tuple(quoted)[:1] if severity == "info" else (*quoted, *_where(root)),
+        evidence=tuple(quoted)[:1] if severity == "info" else (*merged(quoted), *_where(root)),
         fixes=() if severity == "info" else _fixes(root),
     )
     yield _placed(finding, root.hits[0], log)

@@ -64,7 +64,7 @@ def _build(snapshot: Snapshot) -> Finding | None:
             )
         summary = f"{tensorflow_label(snapshot)} cannot use {card}: GPU support on native Windows ended with 2.10"
         return link(WINDOWS_NATIVE_UNSUPPORTED, summary, *fixes)
-    summary = f"{tensorflow.label} is a CPU-only build, so {card} sits unused"
+    summary = f"{tensorflow.label} is a CPU-only build, so it cannot use {card}"
     return link(CPU_ONLY_BUILD, summary, _cuda_build(snapshot, tensorflow))
 
 
