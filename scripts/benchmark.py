@@ -118,12 +118,17 @@ def scale() -> None:
     compare("check --quick, 500 / 50 packages", lambda: run(*many), lambda: run(*few), 9)
 
 
-if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (check, fresh, quick, fix, scale)}
-    if set(sys.argv[1:]) - set(benchmarks):
-        sys.exit(__doc__)
+def run_chosen(usage: str | None, *benchmarks: Callable[[], None]) -> None:
+    """Those that the command line names, or else all, in a temporary folder."""
+    by_name = {each.__name__: each for each in benchmarks}
+    if set(sys.argv[1:]) - set(by_name):
+        sys.exit(usage)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for chosen in sys.argv[1:] or benchmarks:
-            benchmarks[chosen]()
+        for chosen in sys.argv[1:] or by_name:
+            by_name[chosen]()
+
+
+if __name__ == "__main__":
+    run_chosen(__doc__, check, fresh, quick, fix, scale)

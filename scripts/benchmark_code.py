@@ -6,14 +6,13 @@ python scripts/benchmark_code.py [script] [reading] [scale]
 import ast
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
-from benchmark import ONE_STEP, TFDOCTOR, compare, environment, run
+from benchmark import ONE_STEP, TFDOCTOR, compare, environment, run, run_chosen
 
 from tfdoctor.project.code.read import read_code
 
@@ -68,11 +67,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (script, reading, scale)}
-    if set(sys.argv[1:]) - set(benchmarks):
-        sys.exit(__doc__)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        for chosen in sys.argv[1:] or benchmarks:
-            benchmarks[chosen]()
+    run_chosen(__doc__, script, reading, scale)
