@@ -13,10 +13,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from uv import find_uv_bin
 
+ROOT = Path(__file__).resolve().parent.parent
 TFDOCTOR = [sys.executable, "-m", "tfdoctor"]
 ONE_STEP = """
 import numpy as np, tensorflow as tf
@@ -81,8 +83,11 @@ def fresh() -> None:
 
 def quick() -> None:
     python = healthy()
-    ours = (*TFDOCTOR, "check", "--quick", "--python", str(python))
-    compare("check --quick / pip check", lambda: run(*ours), lambda: run(python, "-m", "pip", "check"), 15)
+    # The checkout's environment also holds the test tools, and those add to every start.
+    tool = environment("tool", sys.executable, "--no-cache", str(ROOT)).with_name("tfdoctor")
+    for title, start in (("installed", [str(tool)]), ("from the checkout", TFDOCTOR)):
+        ours = partial(run, *start, "check", "--quick", "--python", python)
+        compare(f"check --quick, {title} / pip check", ours, partial(run, python, "-m", "pip", "check"), 31)
 
 
 def fix() -> None:
