@@ -10,7 +10,7 @@ import pytest
 from tests import snapshots, support
 from tests.support import report, roots, tfdoctor
 from tfdoctor.cli import COMMANDS
-from tfdoctor.collect.interpreter import read_interpreter
+from tfdoctor.collect.interpreter import ask_early, whole_packages
 from tfdoctor.errors import DoctorError
 from tfdoctor.repair.guard import refuse_unless_changeable
 
@@ -99,8 +99,8 @@ def test_quick_trusts_the_targets_python_only_for_packages_that_are_whole(tmp_pa
     if content:
         (site / "tensorflow/core.so").write_text(content)
     python = support.base_python(version)
-    with mock.patch.dict(os.environ, PYTHONPATH=str(site)):
-        assert (str(info) in read_interpreter(python, meanwhile=lambda: None).whole) == (not said)
+    with mock.patch.dict(os.environ, PYTHONPATH=str(site)), ask_early(python, 60) as asked:
+        assert (str(info) in whole_packages(asked)) == (not said)
     findings = report("check", "--quick", "--python", python, env={"PYTHONPATH": site})["findings"]
     summaries = [finding["summary"] for finding in findings if "tensorflow/core.so" in finding["summary"]]
     assert [said in summary for summary in summaries] == [True] * bool(said)

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,7 +7,7 @@ import click
 from msgspec.structs import replace
 
 from tfdoctor.cli import common
-from tfdoctor.collect.interpreter import read_interpreter
+from tfdoctor.collect.interpreter import ask_early
 from tfdoctor.collect.target import find_python
 from tfdoctor.engine.settings import Settings
 from tfdoctor.finding import Diagnosis
@@ -75,12 +76,13 @@ def command(
 def examine(
     python: str | None, quick: bool, require_gpu: bool, timeout: float, paths: tuple[str, ...] = ()
 ) -> "Snapshot":
-    with live_progress() as show:
-        python = find_python(python)
-        # Most of a quick check is tfdoctor's own imports, so the target's Python answers during them.
-        answer = read_interpreter(python, timeout, _import_the_rest) if quick else None
+    python = find_python(python)
+    # Most of a quick check is tfdoctor's own imports, so the target's Python answers during them.
+    with ask_early(python, timeout) if quick else nullcontext() as asked, live_progress() as show:
         from tfdoctor.collect.gather import collect
 
+        if asked:
+            import_module("tfdoctor.engine.diagnose")
         return collect(
             python,
             quick=quick,
@@ -88,13 +90,8 @@ def examine(
             paths=paths,
             timeout=timeout,
             progress=lambda stage: show(stage_title(stage)),
-            answer=answer,
+            asked=asked,
         )
-
-
-def _import_the_rest() -> None:
-    import_module("tfdoctor.collect.gather")
-    import_module("tfdoctor.engine.diagnose")
 
 
 def _diagnosis(snapshot: "Snapshot", settings: Settings) -> Diagnosis:

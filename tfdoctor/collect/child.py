@@ -114,9 +114,12 @@ class Child:
             self.process.kill()
             self.process.wait()
 
-    def wait(self, progress: Progress | None = None) -> tuple[Stage, ...]:
-        """Every stage that started. `progress` is told the running stage's name many times a second."""
-        while self.process.poll() is None:
+    def wait(self, progress: Progress | None = None, until: str = "") -> tuple[Stage, ...]:
+        """Every stage that started. `progress` is told the running stage's name many times a second.
+
+        It waits for the probe's end, or for the stage `until` to pass. A later stage then counts as cut short.
+        """
+        while self.process.poll() is None and not (until and until in self.results()):
             if time.monotonic() > self._deadline or self._stderr.stat().st_size > _STDERR_LIMIT:
                 self.timed_out = True
                 self.kill()

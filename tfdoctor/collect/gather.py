@@ -11,7 +11,7 @@ from tfdoctor.collect import state, surroundings
 from tfdoctor.collect.child import DEFAULT_TIMEOUT, Child, Progress, require_scratch_space
 from tfdoctor.collect.distributions import read_distributions
 from tfdoctor.collect.experiments import CPU_ONLY, run_experiments
-from tfdoctor.collect.interpreter import Answer, read_cpu_name, read_host, read_interpreter
+from tfdoctor.collect.interpreter import read_cpu_name, read_host, read_interpreter, whole_packages
 from tfdoctor.collect.memory import read_memory
 from tfdoctor.collect.nvml import ask_driver, read_driver
 from tfdoctor.collect.records import find_damage, top_modules
@@ -39,9 +39,9 @@ def collect(
     paths: Sequence[str] = (),
     timeout: float = DEFAULT_TIMEOUT,
     progress: Progress = lambda _: None,
-    answer: Answer | None = None,
+    asked: Child | None = None,
 ) -> Snapshot:
-    """`answer` is what `read_interpreter` gave, if the caller has asked already."""
+    """`asked` comes from `ask_early`."""
     with ExitStack() as children:
         # Before the self-test takes its share.
         memory = read_memory()
@@ -57,15 +57,14 @@ def collect(
             progress("reading the code")
             code = read_code(paths)
         progress("reading the environment")
-        answer = answer or read_interpreter(python, timeout)
-        snapshot = _inventory(answer.interpreter, answer.cpu, tensorflow, code)
+        snapshot = _inventory(*read_interpreter(python, timeout, asked), tensorflow, code)
         snapshot = replace(snapshot, memory=memory, quick=quick, require_gpu=require_gpu, code=code)
         code_probe = None
         if code and not snapshot.interpreter.missing_base:
             from tfdoctor.collect.code import CodeProbe
 
             code_probe = children.enter_context(CodeProbe(snapshot, code, timeout))
-        snapshot = replace(snapshot, damage=tuple(_damage(snapshot, {}, answer.whole)))
+        snapshot = replace(snapshot, damage=tuple(_damage(snapshot, {}, whole_packages(asked))))
         snapshot = replace(snapshot, driver=read_driver(driver_query, snapshot.interpreter.prefix))
         if gone := snapshot.interpreter.missing_base:
             return replace(snapshot, stages=(Stage(START, "failed", errors=(f"{gone} does not exist",)),))

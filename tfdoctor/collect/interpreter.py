@@ -5,11 +5,9 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
-
-from msgspec import Struct
 
 from tfdoctor.collect import place
 from tfdoctor.collect.child import Child
@@ -22,33 +20,40 @@ from tfdoctor.snapshot.machine import Cpu, Host
 _TOO_OLD = 86
 _LONGEST_START = 120.0
 
-Work = Callable[[], object]
 
-
-class Answer(Struct, frozen=True):
-    interpreter: Interpreter
-    cpu: Cpu
-    # The metadata folders of packages whose files are all there, with their recorded sizes.
-    whole: tuple[str, ...] = ()
-
-
-def read_interpreter(python: str, timeout: float = _LONGEST_START, meanwhile: Work | None = None) -> Answer:
-    """`meanwhile` is other work for this process. That Python then has time to compare the largest packages' files."""
+def ask_early(python: str, timeout: float) -> AbstractContextManager[Child | None]:
+    """For a caller with other work to do. That Python then has time to compare the largest packages' files too."""
     try:
-        return _ask_interpreter(python, min(timeout, _LONGEST_START), meanwhile)
+        return Child(python, "interpreter", {"compare_sizes": True}, timeout=min(timeout, _LONGEST_START))
+    except DoctorError:
+        # read_interpreter will say why.
+        return nullcontext()
+
+
+def whole_packages(asked: Child | None) -> list[str]:
+    """The metadata folders of packages whose files were all found, with their recorded sizes."""
+    if asked is None:
+        return []
+    asked.wait()
+    return list(asked.results().get("whole", ()))
+
+
+def read_interpreter(
+    python: str, timeout: float = _LONGEST_START, asked: Child | None = None
+) -> tuple[Interpreter, Cpu]:
+    try:
+        return _ask_interpreter(python, min(timeout, _LONGEST_START), asked)
     except DoctorError:
         from tfdoctor.collect.orphan import read_orphan
 
         if orphan := read_orphan(python):
-            return Answer(orphan, Cpu())
+            return orphan, Cpu()
         raise
 
 
-def _ask_interpreter(python: str, timeout: float, meanwhile: Work | None) -> Answer:
-    with Child(python, "interpreter", {"compare_sizes": bool(meanwhile)}, timeout=timeout) as child:
-        if meanwhile:
-            meanwhile()
-        stage, results = child.wait()[0], child.results()
+def _ask_interpreter(python: str, timeout: float, asked: Child | None) -> tuple[Interpreter, Cpu]:
+    with nullcontext(asked) if asked else Child(python, "interpreter", timeout=timeout) as child:
+        stage, results = child.wait(until="cpu" if asked else "")[0], child.results()
     if stage.outcome == "hung":
         raise DoctorError(
             f"{python} did not start within {timeout:g} s. A sitecustomize.py or a .pth file in its site-packages may "
@@ -76,8 +81,7 @@ def _ask_interpreter(python: str, timeout: float, meanwhile: Work | None) -> Ans
         **{key: facts[key] for key in ("markers", "scheme", "user_scheme")},
     )
     features = tuple(cpu["features"]) if cpu else None
-    processor = Cpu(name=cpu.get("name", ""), features=features, rosetta=cpu.get("rosetta", False))
-    return Answer(interpreter, processor, tuple(results.get("whole", ())))
+    return interpreter, Cpu(name=cpu.get("name", ""), features=features, rosetta=cpu.get("rosetta", False))
 
 
 def read_cpu_name() -> str:

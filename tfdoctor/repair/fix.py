@@ -63,7 +63,7 @@ class Fixer(Struct, frozen=True, kw_only=True):
         return replace(diagnosis, next_command=self._next(state.snapshot, diagnosis, always=bool(self.command)))
 
     def apply(self) -> Diagnosis:
-        interpreter = read_interpreter(self.python, self.timeout).interpreter
+        interpreter = read_interpreter(self.python, self.timeout)[0]
         if has_unfinished_fix(interpreter):
             # Taking the lock tells a fix that is still running from one that was cut off.
             guard.refuse_while_locked(interpreter)

@@ -71,7 +71,7 @@ def _find_journals(given: str | None) -> tuple[str, list[Path]]:
         return str(prefix), [prefix / STATE_FOLDER]
     python = find_python(given)
     try:
-        return python, state_folders(read_interpreter(python, _LONGEST_START).interpreter)
+        return python, state_folders(read_interpreter(python, _LONGEST_START)[0])
     except DoctorError:
         if found := [state for state in _guessed_folders(python) if state.is_dir()]:
             return python, found

@@ -107,7 +107,7 @@ class Builder:
         except (Refused, NoChoice) as refusal:
             self._tried.append((shown.title(choice), f"it could not be installed: {refusal}"))
             return None
-        site = Path(read_interpreter(python).interpreter.scheme["purelib"])
+        site = Path(read_interpreter(python)[0].scheme["purelib"])
         if choice.option.legacy:
             write_hook(site, Hook(), Hook(variables={LEGACY: "1"}))
         if folder := self._project.package_folder:
@@ -136,7 +136,7 @@ class Builder:
                 return choice, python
 
     def _recorded(self, built: Built, prefix: Path) -> Diagnosis:
-        interpreter = read_interpreter(built.python).interpreter
+        interpreter = read_interpreter(built.python)[0]
         urls = {name: version for name, version in built.choice.solution.versions.items() if version.startswith("@")}
         versions = {
             dist.name: urls.get(dist.name, dist.version)
