@@ -114,6 +114,13 @@ def test_an_error_is_wrapped_only_on_a_terminal(monkeypatch, screen):
     assert (max(map(len, said.getvalue().splitlines())) <= 80) == (screen is Terminal)
 
 
+def test_an_error_exits_2_when_standard_error_is_closed(monkeypatch):
+    monkeypatch.setattr("sys.stderr", None)
+    monkeypatch.setattr("sys.argv", ["tfdoctor", "explain", "nothing.log"])
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+
+
 def test_a_cp1252_console_gets_plain_marks(rendered):
     done = rendered(BROKEN, "text", env={"PYTHONIOENCODING": "cp1252"})
     assert (done.returncode, done.stdout.isascii()) == (1, True)

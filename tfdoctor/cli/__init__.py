@@ -59,7 +59,7 @@ def _complain(message: str) -> None:
     from tfdoctor.report import terminal
 
     # In a log, a message stays on one line, where a search finds it.
-    width = terminal.width_of(sys.stderr) if sys.stderr.isatty() else sys.maxsize
+    width = terminal.width_of(sys.stderr) if sys.stderr and sys.stderr.isatty() else sys.maxsize
     for line in message.split("\n"):
         for _, _, text in terminal.wrapped("", line, width):
             click.echo(text, err=True)
