@@ -1,11 +1,9 @@
 import sys
-from pathlib import Path
 
 import click
 
 from tfdoctor.cli import common
 from tfdoctor.finding import Area, Diagnosis
-from tfdoctor.repair.rebuild.record import LOCK_NAME
 from tfdoctor.repair.undo import undo
 from tfdoctor.report import terminal
 
@@ -25,6 +23,6 @@ def command(python: str | None) -> None:
     conclusion = f"Every file that the fix changed is as it was before. {undone.moved_aside}".strip()
     if undone.steps is None:
         conclusion = "There is no fix to undo."
-        if (lock := Path(undone.target).parent.parent / LOCK_NAME).is_file():
-            conclusion += f" If `fix --new-env` built this environment, delete {lock.parent} to undo that."
+    if undone.built:
+        conclusion += f" If `fix --new-env` built this environment, delete {undone.built} to undo that."
     terminal.show(Diagnosis(about=(undone.target,), areas=areas, conclusion=conclusion), sys.stdout)

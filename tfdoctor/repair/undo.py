@@ -13,6 +13,7 @@ from tfdoctor.collect.target import find_python, is_conda_base
 from tfdoctor.errors import DoctorError
 from tfdoctor.repair import guard
 from tfdoctor.repair.journal import FixRecord, listed
+from tfdoctor.repair.rebuild.record import LOCK_NAME
 
 _LONGEST_START = 20.0
 
@@ -22,6 +23,8 @@ class Undone(Struct):
     # What the fix had done; None when there was no fix to undo.
     steps: list[str] | None = None
     moved_aside: str = ""
+    # The environment's folder, if there was no fix to undo and it holds the lock file that `--new-env` writes.
+    built: Path | None = None
 
 
 def undo(python: str | None) -> Undone:
@@ -32,7 +35,7 @@ def undo(python: str | None) -> Undone:
         for state in filter(Path.is_dir, states):
             with guard.locked(state):
                 pass
-        return Undone(target)
+        return Undone(target, built=next((s.parent for s in states if (s.parent / LOCK_NAME).is_file()), None))
     with guard.locked(max(recorded)[1]) as journal:
         # Another undo may have finished before this one got the lock.
         if (fix := journal.last) is None:
