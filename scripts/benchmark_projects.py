@@ -7,11 +7,9 @@ POSIX only. `old` needs Python 3.7 on the machine, and `pinned` needs 3.10.
 
 import os
 import shutil
-import sys
-import tempfile
 from pathlib import Path
 
-from benchmark import ONE_STEP, TFDOCTOR, compare, run
+from benchmark import ONE_STEP, TFDOCTOR, compare, run, run_chosen
 from uv import find_uv_bin
 
 from tfdoctor.repair.rebuild.record import LOCK_NAME
@@ -27,10 +25,6 @@ with tf.Session() as session:
     for _ in trange(2):
         session.run(step, {x: [[1, 2, 3]]})
 """
-PROJECTS = {
-    "old": {"train.py": TENSORFLOW_1},
-    "pinned": {"train.py": f"import pandas\n{ONE_STEP}", "requirements.txt": "tensorflow-cpu==2.10.1\npandas\n"},
-}
 
 
 def ours() -> float:
@@ -48,14 +42,23 @@ def by_hand() -> float:
     )
 
 
+def measure(name: str, files: dict[str, str]) -> None:
+    os.mkdir(name)
+    os.chdir(name)
+    for file, text in files.items():
+        Path(file).write_text(text)
+    compare(f"--new-env, {name} project / by hand", ours, by_hand, 3)
+    os.chdir(os.pardir)
+
+
+def old() -> None:
+    measure("old", {"train.py": TENSORFLOW_1})
+
+
+def pinned() -> None:
+    requirements = "tensorflow-cpu==2.10.1\npandas\n"
+    measure("pinned", {"train.py": f"import pandas\n{ONE_STEP}", "requirements.txt": requirements})
+
+
 if __name__ == "__main__":
-    if set(sys.argv[1:]) - set(PROJECTS):
-        sys.exit(__doc__)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    for chosen in sys.argv[1:] or PROJECTS:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.chdir(scratch)
-            for name, text in PROJECTS[chosen].items():
-                Path(name).write_text(text)
-            compare(f"--new-env, {chosen} project / by hand", ours, by_hand, 3)
-            os.chdir(os.sep)
+    run_chosen(__doc__, old, pinned)

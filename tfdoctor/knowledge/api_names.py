@@ -32,6 +32,10 @@ class Setup(Struct, frozen=True):
             return self.tensorflow
         return LAST_KERAS_2 if self.legacy else self.keras
 
+    def keras_in_use(self, standalone: bool) -> str:
+        """The series that `import keras` gives, or else that of tf.keras."""
+        return self.keras if standalone else self.tf_keras
+
 
 def listed(product: str) -> dict[str, str]:
     """The series of "tensorflow" or "keras" that the table has, ascending, each with the release that was read."""

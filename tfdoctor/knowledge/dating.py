@@ -84,7 +84,7 @@ def accepts(use: Use, setup: Setup, standalone: bool) -> bool | None:
     if use.package == "tf_keras":
         return as_version(setup.tensorflow) >= as_version(_FIRST_WITH_TF_KERAS) if use.kind == "import" else None
     if use.kind == "usage":
-        keras = setup.keras if goes_to_standalone(use, standalone) else setup.tf_keras
+        keras = setup.keras_in_use(goes_to_standalone(use, standalone))
         return _within(keras, use.value) if keras else None
     return api_names.has(use.name, setup) if use.package in ("tensorflow", "keras") else None
 
@@ -95,7 +95,7 @@ def goes_to_standalone(use: Use, standalone: bool) -> bool:
 
 def loads(model: SavedModel, setup: Setup, standalone: bool) -> bool:
     """False where the model is known not to load."""
-    keras = setup.keras if standalone else setup.tf_keras
+    keras = setup.keras_in_use(standalone)
     if model.tensorflow:
         return model.tensorflow.startswith("1.") or not setup.tensorflow.startswith("1.")
     if not keras or not model.keras:
@@ -111,7 +111,7 @@ def loads(model: SavedModel, setup: Setup, standalone: bool) -> bool:
 def _loads_as_it_did(model: SavedModel, setup: Setup, standalone: bool) -> bool:
     """Keras 3 loads a Lambda layer's code only with safe_mode=False, which Keras 2 did not ask for in HDF5."""
     has_keras_2_code = model.pythons and model.kind == "h5" and model.keras.startswith("2.")
-    keras = setup.keras if standalone else setup.tf_keras
+    keras = setup.keras_in_use(standalone)
     return loads(model, setup, standalone) and not (has_keras_2_code and keras.startswith("3."))
 
 

@@ -64,7 +64,7 @@ def saved_models(snapshot: Snapshot) -> Iterator[Finding]:
     setups = [one for one in dating.fit(code).setups if dating.loads(model, one, standalone)]
     if has_keras_3(setup) and any(one.legacy for one in setups):
         setups.insert(0, replace(setup, legacy=True))
-    reader = f"Keras {setup.keras if standalone else setup.tf_keras}" if model.keras else "TensorFlow 1"
+    reader = f"Keras {setup.keras_in_use(standalone)}" if model.keras else "TensorFlow 1"
     yield rules.code.MODEL_FORMAT.finding(
         severity="error" if needed else "info",
         summary=f"{model.file} was saved by {_writer(model)}, and {reader} cannot load it",
