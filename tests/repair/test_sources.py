@@ -413,6 +413,19 @@ def test_dating_stays_with_the_names_present_owner(work):
     assert support.checked(work.anew("train.py"))["environment"]["packages"]["prophet"] == "1.0"
 
 
+@pytest.mark.parametrize("names", [("plots", "maths", "topics"), ("topics", "maths", "plots")])
+def test_a_package_is_not_taken_from_years_earlier_to_keep_another_new(work, names):
+    work.index.add("maths", "1.0", date="2020-01-01")
+    work.index.add("maths", "2.0", date="2024-01-01")
+    work.index.add("plots", "1.0", date="2024-01-01")
+    work.index.add("topics", "0.1", date="2014-01-01")
+    work.index.add("topics", "4.3", requires=["maths<2"], date="2024-02-01")
+    work.write({"requirements.txt": "\n".join((PIN, *names))}, imports="os")
+    commit(work.folder, "2024-04-01")
+    packages = support.checked(work.anew("train.py"))["environment"]["packages"]
+    assert (packages["topics"], packages["maths"]) == ("4.3", "1.0")
+
+
 @pytest.mark.parametrize(("cutoff", "version"), [("7 days", "2.0"), ("2024-03-20", "1.0")])
 def test_the_earlier_of_the_projects_date_and_uvs_cutoff_counts(work, cutoff, version):
     for number, day in (("1.0", "2023-01-01"), ("2.0", "2024-03-25"), ("3.0", "2025-01-01")):

@@ -15,10 +15,12 @@ OWN_LAYER = "class Fixed(tf.keras.layers.DepthwiseConv2D): pass"
 def loading(project, monkeypatch):
     monkeypatch.chdir(project)
 
-    def read(layer, keras="2.4.0", more=""):
+    def read(layer, keras="2.4.0", more="", through="tf."):
         config = json.dumps({"class_name": layer, "config": {"name": "a", "trainable": True, "groups": 1}})
         (project / "net.h5").write_bytes(b"\x89HDF" + f" keras_version\0{keras}\0 model_config{config}".encode())
-        (project / "app.py").write_text(f"import tensorflow as tf\n{more}\ntf.keras.models.load_model('net.h5')\n")
+        (project / "app.py").write_text(
+            f"import tensorflow as tf\n{more}\n{through}keras.models.load_model('net.h5')\n"
+        )
         return read_code(["app.py"])
 
     return read
@@ -28,6 +30,11 @@ def loading(project, monkeypatch):
 def test_the_major_version_that_saved_the_model_is_chosen(loading, keras):
     setups = dating.fit(loading("Conv2D", keras)).setups
     assert {setup.keras_in_use(False).startswith("3.") for setup in setups} == {keras.startswith("3.")}
+
+
+def test_a_model_of_keras_1_gets_keras_1(loading):
+    setups = dating.fit(loading("Dense", "1.2.1", "import keras", through="")).setups
+    assert {setup.keras for setup in setups} == {"1.2", "1.1", "1.0"}
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,8 @@ def _loads_as_it_did(model: SavedModel, setup: Setup, standalone: bool) -> bool:
     if model.kind in ("frozen-graph", "checkpoint") and model.tensorflow.startswith("1."):
         return setup.tensorflow.startswith("1.")
     keras = setup.keras_in_use(standalone)
+    if standalone and model.keras.startswith("1.") and keras:
+        return _within(keras, "<2")
     return loads(model, setup, standalone) and not (is_of_keras_2 and keras.startswith("3."))
 
 

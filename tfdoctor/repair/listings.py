@@ -1,7 +1,7 @@
 """What the index lists for a package. Nothing is built for it."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from tfdoctor.project.locations import file_name
 from tfdoctor.snapshot.names import as_version, leading_name
 from tfdoctor.text import parse_toml
 
-_DORMANT, _SOON = timedelta(days=3 * 365), timedelta(days=365)
+_DORMANT, _SOON, _FAR_BEHIND = timedelta(days=3 * 365), timedelta(days=365), timedelta(days=2 * 365)
 
 
 class Release(Struct, frozen=True):
@@ -61,6 +61,21 @@ class Listings(Struct, frozen=True):
             return bool(self.releases([requirement]))
         except Refused as refusal:
             return refusal.read.is_listed
+
+    def far_behind(self, versions: Mapping[str, str]) -> dict[str, str]:
+        """The newest release of each package whose version here is years older than that."""
+        try:
+            newest = self.releases(versions) if versions else {}
+            pins = [f"{name}=={versions[name]}" for name, one in newest.items() if one.version != versions[name]]
+            behind = self.releases(pins) if pins else {}
+        except Refused:
+            return {}
+        days = ((name, one.uploaded, newest[name].uploaded) for name, one in behind.items())
+        return {
+            name: newest[name].version
+            for name, then, now in days
+            if then and now and date.fromisoformat(now) - date.fromisoformat(then) > _FAR_BEHIND
+        }
 
     def revived(self, names: Sequence[str], day: date) -> dict[str, str]:
         """Later dates for names that had lain idle for years, and got a new major version soon after `day`.

@@ -21,7 +21,7 @@ from tfdoctor.repair.fresh.options import Option, tensorflow_pin
 from tfdoctor.repair.fresh.project import Project
 from tfdoctor.repair.listings import Listings
 from tfdoctor.repair.origins import SourceMissing, write_stub
-from tfdoctor.repair.solve import COMPILED, LATER, Request, Solved, is_absence, keras_limit, solve
+from tfdoctor.repair.solve import COMPILED, LATER, Request, Solved, is_absence, is_open_ended, keras_limit, solve
 from tfdoctor.snapshot.code import Code
 from tfdoctor.snapshot.names import NIGHTLY_BUILDS, as_version, leading_name, overlap, satisfies, series
 from tfdoctor.snapshot.needs import Needs
@@ -107,7 +107,8 @@ class PackageSets:
         def attempt(as_of: date | None, undated: str = "") -> PackageSet:
             flags = self._date_flags(option, python, tensorflow, wants, as_of) if as_of else []
             asked, held, solved = wanted, limits, self._run(python, wanted, limits, flags)
-            for more, fewer in _undeclared(solved.versions, self._project.code):
+            floors = (([], [floor]) for floor in self._floors(python, wanted, limits, flags, solved))
+            for more, fewer in (*floors, *_undeclared(solved.versions, self._project.code)):
                 with contextlib.suppress(Refused):
                     solved = self._run(python, [*asked, *more], [*held, *fewer], flags)
                     asked, held = [*asked, *more], [*held, *fewer]
@@ -130,6 +131,20 @@ class PackageSets:
             except Refused:
                 continue
         return newest
+
+    def _floors(
+        self, python: str, wanted: list[str], limits: list[str], flags: list[str], solved: Solved
+    ) -> Iterator[str]:
+        """To keep a newer NumPy, uv may take a release of ten years ago, which only fits since it declares nothing."""
+        limited = set(map(leading_name, limits))
+        loose = [leading_name(text) for text in wanted if is_open_ended(text) and leading_name(text) not in limited]
+        chosen = {name: version for name, version in solved.versions.items() if name in loose and version[0] != "@"}
+        for name, newest in self._listings(python, flags).far_behind(chosen).items():
+            others = [text for text in wanted if leading_name(text) != name]
+            # One that another package needs is held back by that, which would be the next to go back years.
+            with contextlib.suppress(Refused):
+                if name not in self._run(python, others, limits, flags).versions:
+                    yield f"{name}>={series(newest)}"
 
     def as_listed(self, option: Option, python: str, tensorflow: str) -> Option | None:
         """An earlier release of the same series, for an index that lags behind the table. A pin still holds."""
