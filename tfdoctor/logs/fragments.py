@@ -8,7 +8,7 @@ from tfdoctor.logs.frames import frames_in
 from tfdoctor.logs.missing import missing_in
 from tfdoctor.logs.tracebacks import LONGEST_MESSAGE
 
-_CLASSES = {"module": "ImportError", "name": "ImportError", "attribute": "AttributeError", "argument": "TypeError"}
+CLASSES = {"module": "ImportError", "name": "ImportError", "attribute": "AttributeError", "argument": "TypeError"}
 # Python's own wordings, each of which belongs to one class.
 _OF_PYTHON = re.compile(
     r"(?P<NameError>\bname \W?\w+\W? is not defined)|(?P<AttributeError>\bobject has no attribute)"
@@ -65,7 +65,7 @@ def message_alone(text: str) -> Failure | None:
         return None
     for line in lines:
         missing, worded = missing_in(line), _OF_PYTHON.search(line)
-        if exception := (missing and _CLASSES.get(missing.kind)) or (worded and worded.lastgroup):
+        if exception := (missing and CLASSES.get(missing.kind)) or (worded and worded.lastgroup):
             at, message = text.index(line), re.sub(rf"^\W*{exception}\W+", "", line.strip())
             return Failure(exception=exception, message=message, missing=missing, start=at, end=at + len(line), at=at)
     return None

@@ -29,7 +29,7 @@ def with_packages_found(snapshot: Snapshot, change: Change, tools: Tools) -> Cha
 
 def package_for(module: str, code: Code, needs: Needs, day: date | None, listings: Listings) -> str:
     """The requirement that gives the module. `day` is that of the project. Raises Refused with the reason."""
-    if path := own_module(code.folders, module):
+    if path := own_module(code, module):
         raise Refused(f"it is the project's own, at {path}")
     taken, reasons, unread = _names_taken(module, code), [], list[str]()
     for name in likely_packages(module, needs):

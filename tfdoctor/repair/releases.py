@@ -68,7 +68,7 @@ def _refuse_strangers(snapshot: Snapshot, change: Change, tools: Tools) -> None:
             raise Refused(f"{name} was installed from a folder or URL, so the index's {name} may be another package")
         if dist or need:
             continue
-        if path := own_copy(code, imports.module_of(name)) if is_well_known(name) else own_module(code.folders, name):
+        if path := own_copy(code, imports.module_of(name)) if is_well_known(name) else own_module(code, name):
             raise Refused(f"{name} is the project's own, at {path}, so it is not asked of an index")
 
 

@@ -19,9 +19,9 @@ from tfdoctor.working_folder import working_folder
 _BUILT_SUFFIXES = (".so", ".pyd", ".pyx", ".pyc")
 
 
-def own_module(roots: Iterable[str], name: str) -> str:
+def own_module(code: Code | None, name: str) -> str:
     """Where the project has a module or a folder of code by this name, at any depth. Empty if nowhere."""
-    return next(map(str, _places(tuple(roots)).get(normalised(name), ())), "")
+    return next(map(str, _places(code.folders).get(normalised(name), ())), "") if code else ""
 
 
 def own_copy(code: Code, module: str) -> str:

@@ -89,7 +89,7 @@ def _lacks_a_package(failed: State) -> bool:
     if not (failure and failure.missing and code):
         return False
     is_unknown = any(root.subject == OF_NO_KNOWN_PACKAGE for root in failed.diagnosis.roots)
-    return is_unknown and not own_module(code.folders, failure.missing.package)
+    return is_unknown and not own_module(code, failure.missing.package)
 
 
 def _line(place: Place, why: str) -> Need:

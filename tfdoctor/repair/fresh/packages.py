@@ -107,7 +107,7 @@ class PackageSets:
         def attempt(as_of: date | None, undated: str = "") -> PackageSet:
             flags = self._date_flags(option, python, tensorflow, wants, as_of) if as_of else []
             asked, held, solved = wanted, limits, self._run(python, wanted, limits, flags)
-            floors = (([], [floor]) for floor in self._floors(python, wanted, limits, flags, solved))
+            floors = self._floors(python, wanted, limits, flags, solved)
             for more, fewer in (*floors, *_undeclared(solved.versions, self._project.code)):
                 with contextlib.suppress(Refused):
                     solved = self._run(python, [*asked, *more], [*held, *fewer], flags)
@@ -134,7 +134,7 @@ class PackageSets:
 
     def _floors(
         self, python: str, wanted: list[str], limits: list[str], flags: list[str], solved: Solved
-    ) -> Iterator[str]:
+    ) -> Iterator[tuple[list[str], list[str]]]:
         """To keep a newer NumPy, uv may take a release of ten years ago, which only fits since it declares nothing."""
         limited = set(map(leading_name, limits))
         loose = [leading_name(text) for text in wanted if is_open_ended(text) and leading_name(text) not in limited]
@@ -144,7 +144,7 @@ class PackageSets:
             # One that another package needs is held back by that, which would be the next to go back years.
             with contextlib.suppress(Refused):
                 if name not in self._run(python, others, limits, flags).versions:
-                    yield f"{name}>={series(newest)}"
+                    yield [], [f"{name}>={series(newest)}"]
 
     def as_listed(self, option: Option, python: str, tensorflow: str) -> Option | None:
         """An earlier release of the same series, for an index that lags behind the table. A pin still holds."""

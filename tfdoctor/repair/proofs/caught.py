@@ -3,12 +3,11 @@
 import collections
 import re
 
-from tfdoctor.logs.fragments import is_harmless, shows_success
+from tfdoctor.logs.fragments import CLASSES, is_harmless, shows_success
 from tfdoctor.logs.log import read_text
 from tfdoctor.logs.missing import missing_in
 from tfdoctor.rules.shared.blame import is_plain
 
-_CLASSES = {"attribute": "AttributeError", "argument": "TypeError", "name": "ImportError"}
 _OF_A_MODEL = re.compile(r"Unrecognized keyword arguments|Error when deserializing|File format not supported")
 # The program's own words before the message. Libraries print harmless errors with only their class.
 _REPORT = re.compile(
@@ -44,8 +43,8 @@ def caught_error(output: str) -> str:
 
 def _with_class(message: str) -> str:
     missing = missing_in(message)
-    if missing and missing.kind in _CLASSES and not is_plain(missing):
-        return f"{_CLASSES[missing.kind]}: {message.removeprefix(f'{_CLASSES[missing.kind]}: ')}"
+    if missing and missing.kind != "module" and (exception := CLASSES.get(missing.kind)) and not is_plain(missing):
+        return f"{exception}: {message.removeprefix(f'{exception}: ')}"
     return f"ValueError: {message}" if _OF_A_MODEL.match(message) else ""
 
 

@@ -68,10 +68,11 @@ def judged(run: Sighting, target: Interpreter) -> Job:
         return _undecided(run, "unseen")
     deaths = deaths_among(own, run.alive, run.output)
     fatal = next((death for death in deaths if death.fate == "fatal"), None)
-    if run.exit_status and run.has_trained and _waits_for_an_answer(run.output):
-        return Job(Stage(COMMAND, "passed", run.seconds, stderr=run.output), interrupted=True, seen="asking")
     if fatal or run.exit_status or run.page == "failed":
-        return _failed(run, fatal)
+        failed = _failed(run, fatal)
+        if run.exit_status and run.has_trained and _waits_for_an_answer(failed):
+            return Job(Stage(COMMAND, "passed", run.seconds, stderr=run.output), interrupted=True, seen="asking")
+        return failed
     # A page may also fail because it wants an argument or a database, which says nothing about the packages.
     refusal = read_text(run.output).last_failure if run.answer >= 500 else None
     if refusal and blame(refusal).points_to_packages:
@@ -219,9 +220,9 @@ def _place(stack: Sequence[Frame]) -> str:
     )
 
 
-def _waits_for_an_answer(output: str) -> bool:
+def _waits_for_an_answer(failed: Job) -> bool:
     """A cell has called `input()`. A script can be given its answers through a pipe, and a notebook cannot."""
-    failure = read_text(output).last_failure
+    failure = failure_of(failed.stage)
     return failure is not None and failure.exception == "StdinNotImplementedError"
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tfdoctor.errors import DoctorError
 from tfdoctor.journal.checkpoint import Entry, Tree, entry_at, scan
-from tfdoctor.repair.proofs import write_watch
+from tfdoctor.repair.proofs import confinement, write_watch
 from tfdoctor.repair.proofs.copies import MOST_COPIED, Copies, NoRoom
 from tfdoctor.repair.proofs.extent import Extent, is_personal
 from tfdoctor.repair.proofs.other_writers import busy_job_in
@@ -44,7 +44,11 @@ class Watched:
     @contextlib.contextmanager
     def noting(self, run: RunFiles, extent: Extent) -> Iterator[Callable[[], None]]:
         self._seen, self._refused = set(), []
-        with write_watch.watching(lambda kind, paths: self._may_go_on(run, extent, kind, paths)) as enter:
+
+        def may_go_on(kind: write_watch.Kind, named: list[str]) -> bool:
+            return self._may_go_on(run, extent, kind, named, _resolved(kind, named))
+
+        with write_watch.watching(may_go_on) as enter:
             yield enter
         if self._refused:
             raise DoctorError(
@@ -59,18 +63,20 @@ class Watched:
         strict, everything = Watched(self._copies, unsafe=False), Extent(extent.project, (os.sep,), short.scratch)
 
         def may_go_on(kind: write_watch.Kind, named: list[str]) -> bool:
-            paths = [_resolved(path, with_last_link=kind in ("write", "connect")) for path in named]
+            paths = _resolved(kind, named)
             if short.allows(kind, paths, extent) and (
-                kind == "connect" or strict._may_go_on(run, everything, kind, named)
+                kind == "connect" or strict._may_go_on(run, everything, kind, named, paths)
             ):
                 return True
             short.note_a_refusal()
             return False
 
-        return write_watch.watching(may_go_on, is_confined=True)
+        return write_watch.watching(may_go_on, confinement.CALLS.values())
 
-    def _may_go_on(self, run: RunFiles, extent: Extent, kind: write_watch.Kind, named: list[str]) -> bool:
-        paths = [_resolved(path, with_last_link=kind == "write") for path in named]
+    def _may_go_on(
+        self, run: RunFiles, extent: Extent, kind: write_watch.Kind, named: list[str], paths: list[str]
+    ) -> bool:
+        """`paths` are the `named` ones, resolved."""
         # A link in the project makes what lies behind it part of the project.
         inside = [
             extent.holds(real) or extent.holds(os.path.normpath(path)) for path, real in zip(named, paths, strict=True)
@@ -114,9 +120,12 @@ class Watched:
             run.note(Before.of(found, is_put_back=is_inside))
 
 
-def _resolved(path: str, with_last_link: bool) -> str:
-    folder, name = os.path.split(path.rstrip(os.sep) or os.sep)
-    return os.path.realpath(path) if with_last_link else os.path.normpath(os.path.join(os.path.realpath(folder), name))
+def _resolved(kind: write_watch.Kind, named: list[str]) -> list[str]:
+    """A call that makes, removes or moves a name does not follow a link of that name."""
+    if kind in ("write", "connect"):
+        return [os.path.realpath(path) for path in named]
+    parts = (os.path.split(path.rstrip(os.sep) or os.sep) for path in named)
+    return [os.path.normpath(os.path.join(os.path.realpath(folder), name)) for folder, name in parts]
 
 
 class _Copied:

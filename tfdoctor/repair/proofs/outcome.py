@@ -97,9 +97,9 @@ def _needs_the_user(root: Finding) -> bool:
 def _lacks_its_own(snapshot: Snapshot, failure: Failure | None) -> bool:
     """The project has the module, in a folder where Python does not look."""
     missing = failure.missing if failure and failure.raiser == OWN else None
-    if not (missing and missing.whole_package and snapshot.code) or imports.is_known(missing.name):
+    if not (missing and missing.whole_package) or imports.is_known(missing.name):
         return False
-    return bool(own_module(snapshot.code.folders, missing.name))
+    return bool(own_module(snapshot.code, missing.name))
 
 
 def _needs_a_card(snapshot: Snapshot, failure: Failure | None) -> bool:

@@ -45,16 +45,15 @@ class Runs:
         self.files: list[RunFiles] = []
         # The run whose results are in the project now.
         self._standing: RunFiles | None = None
-        # The last short run, if it showed a fault.
+        # The last short run that showed a fault.
         self._late_failure: Job | None = None
 
     def run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job:
         """A job that is still training at the time limit runs once more, with its training cut short."""
         # Once the failure lies after the training, the short run is the quick way to it.
-        tried = self._short_run(words, interpreter, timeout) if self._late_failure else None
-        if tried and tried[1]:
-            self._late_failure = tried[0]
-            return tried[0]
+        short = self._short_run(words, interpreter, timeout) if self._late_failure else None
+        if short and short is self._late_failure:
+            return short
         files = self._next_files()
         job = self._run(words, interpreter, timeout, files, self._originals.noting)
         if job.ran_to_its_end:
@@ -63,12 +62,11 @@ class Runs:
         self._take_back(files)
         if not (job.passed and job.has_called_fit):
             return job
-        short, is_fault = tried or self._short_run(words, interpreter, timeout) or (None, False)
-        self._late_failure = short if is_fault else None
-        return self._late_failure or replace(job, short=short)
+        short = short or self._short_run(words, interpreter, timeout)
+        return short if short and short is self._late_failure else replace(job, short=short)
 
-    def _short_run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> tuple[Job, bool] | None:
-        """With whether it shows a fault. None where it cannot be confined, or does not get to its training."""
+    def _short_run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job | None:
+        """None where it cannot be confined, or does not get to its training."""
         if not isinstance(self._originals, Watched):
             return None
         self._tell("Running the command with its training cut short, to try the code after it")
@@ -82,7 +80,10 @@ class Runs:
             return None
         # Another error at the line that failed before is no cure, whatever its kind.
         is_stuck = bool(self._late_failure and job.stage.broke and reach_of(job) == reach_of(self._late_failure))
-        return replace(job, is_short=True), is_stuck or short.shows_a_fault(job)
+        job = replace(job, is_short=True)
+        if is_stuck or short.shows_a_fault(job):
+            self._late_failure = job
+        return job
 
     def _next_files(self, ending: str = "") -> RunFiles:
         self._take_back(self._standing)

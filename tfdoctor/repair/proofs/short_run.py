@@ -66,9 +66,9 @@ class ShortRun:
         self._was_held_back = self._was_held_back or self.has_trained
 
     def shows_a_fault(self, job: Job) -> bool:
-        """Whether it failed in a way that a full training would have led to as well."""
+        """For a run that has trained: whether it failed in a way that a full training would have led to as well."""
         failure = failure_of(job.stage) if job.stage.broke else None
-        if failure is None or failure.own_frame is None or self._was_held_back or not self.has_trained:
+        if failure is None or failure.own_frame is None or self._was_held_back:
             return False
         found = blame(failure)
         if found.points_to_packages:

@@ -16,11 +16,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
-
-import psutil
 
 # "write" changes what is at the path or behind it. "name" only makes or removes the name. "move" has two paths.
 # For confined jobs, "connect" is to a socket's file, and "away" is the network, another program or the power switch.
@@ -29,7 +27,7 @@ Kind = Literal["write", "name", "move", "connect", "away"]
 Listener = Callable[[Kind, list[str]], bool]
 
 
-class _Call(NamedTuple):
+class Call(NamedTuple):
     kind: Kind
     # For each path: the argument with its folder's descriptor, if any, and the argument with its text.
     paths: tuple[tuple[int | None, int], ...]
@@ -37,37 +35,35 @@ class _Call(NamedTuple):
     numbers: tuple[int, int | None]
     # The argument that tells whether an `open` is for writing.
     flags: int | None = None
+    # The filter itself lets the call pass with one of these as its first argument.
+    unheld: tuple[int, ...] = ()
+    # Tells from the arguments that the listener need not be asked.
+    is_harmless: Callable[[list[int]], bool] | None = None
+    refusal: int = errno.EACCES
 
 
 _OPENAT2 = 437
 _CALLS = {
-    "open": _Call("write", ((None, 0),), (2, None), flags=1),
-    "openat": _Call("write", ((0, 1),), (257, 56), flags=2),
-    "openat2": _Call("write", ((0, 1),), (_OPENAT2, _OPENAT2)),
-    "creat": _Call("write", ((None, 0),), (85, None)),
-    "truncate": _Call("write", ((None, 0),), (76, 45)),
-    "chmod": _Call("write", ((None, 0),), (90, None)),
-    "fchmodat": _Call("write", ((0, 1),), (268, 53)),
-    "fchmodat2": _Call("write", ((0, 1),), (452, 452)),
-    "mkdir": _Call("name", ((None, 0),), (83, None)),
-    "mkdirat": _Call("name", ((0, 1),), (258, 34)),
-    "rmdir": _Call("name", ((None, 0),), (84, None)),
-    "unlink": _Call("name", ((None, 0),), (87, None)),
-    "unlinkat": _Call("name", ((0, 1),), (263, 35)),
-    "link": _Call("name", ((None, 0), (None, 1)), (86, None)),
-    "linkat": _Call("name", ((0, 1), (2, 3)), (265, 37)),
-    "symlink": _Call("name", ((None, 1),), (88, None)),
-    "symlinkat": _Call("name", ((1, 2),), (266, 36)),
-    "rename": _Call("move", ((None, 0), (None, 1)), (82, None)),
-    "renameat": _Call("move", ((0, 1), (2, 3)), (264, 38)),
-    "renameat2": _Call("move", ((0, 1), (2, 3)), (316, 276)),
-}
-_CONFINED = {
-    "socket": _Call("away", (), (41, 198)),
-    "connect": _Call("connect", ((None, 1),), (42, 203)),
-    "reboot": _Call("away", (), (169, 142)),
-    "kill": _Call("away", (), (62, 129)),
-    "pidfd_send_signal": _Call("away", (), (424, 424)),
+    "open": Call("write", ((None, 0),), (2, None), flags=1),
+    "openat": Call("write", ((0, 1),), (257, 56), flags=2),
+    "openat2": Call("write", ((0, 1),), (_OPENAT2, _OPENAT2)),
+    "creat": Call("write", ((None, 0),), (85, None)),
+    "truncate": Call("write", ((None, 0),), (76, 45)),
+    "chmod": Call("write", ((None, 0),), (90, None)),
+    "fchmodat": Call("write", ((0, 1),), (268, 53)),
+    "fchmodat2": Call("write", ((0, 1),), (452, 452)),
+    "mkdir": Call("name", ((None, 0),), (83, None)),
+    "mkdirat": Call("name", ((0, 1),), (258, 34)),
+    "rmdir": Call("name", ((None, 0),), (84, None)),
+    "unlink": Call("name", ((None, 0),), (87, None)),
+    "unlinkat": Call("name", ((0, 1),), (263, 35)),
+    "link": Call("name", ((None, 0), (None, 1)), (86, None)),
+    "linkat": Call("name", ((0, 1), (2, 3)), (265, 37)),
+    "symlink": Call("name", ((None, 1),), (88, None)),
+    "symlinkat": Call("name", ((1, 2),), (266, 36)),
+    "rename": Call("move", ((None, 0), (None, 1)), (82, None)),
+    "renameat": Call("move", ((0, 1), (2, 3)), (264, 38)),
+    "renameat2": Call("move", ((0, 1), (2, 3)), (316, 276)),
 }
 # The column in `numbers`, the architecture as the filter sees it, and the number of seccomp itself.
 _MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
@@ -105,10 +101,10 @@ def is_available() -> bool:
 
 
 @contextlib.contextmanager
-def watching(listener: Listener, is_confined: bool = False) -> Iterator[Callable[[], None]]:
+def watching(listener: Listener, more: Iterable[Call] = ()) -> Iterator[Callable[[], None]]:
     """Gives the function that the job's first process calls before it starts. `listener` runs in another thread."""
     column, architecture, seccomp = _MACHINES[platform.machine()]
-    watched = (_CALLS | _CONFINED if is_confined else _CALLS).values()
+    watched = (*_CALLS.values(), *more)
     calls = {number: call for call in watched if (number := call.numbers[column]) is not None}
     instructions = _filter(architecture, calls)
     program, libc = _Program(len(instructions) // 8, instructions), ctypes.CDLL(None)
@@ -137,7 +133,7 @@ def watching(listener: Listener, is_confined: bool = False) -> Iterator[Callable
         ours.close()
 
 
-def _filter(architecture: int, calls: dict[int, _Call]) -> bytes:
+def _filter(architecture: int, calls: dict[int, Call]) -> bytes:
     """Each row is an operation, how many rows to skip if it is true and if it is false, and a value."""
     allow, notify = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _NOTIFY)
     rows = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, architecture), allow, (_LOAD, 0, 0, 0)]
@@ -145,15 +141,14 @@ def _filter(architecture: int, calls: dict[int, _Call]) -> bytes:
         body = [notify]
         if call.flags is not None:
             body = [(_LOAD, 0, 0, 16 + 8 * call.flags), (_IF_ANY_BIT, 0, 1, _WRITING), notify, allow]
-        if call is _CONFINED["socket"]:
-            # Netlink talks only to the kernel, and ZeroMQ aborts without it.
-            local = [(_IF_EQUAL, 1, 0, socket.AF_UNIX), (_IF_EQUAL, 0, 1, socket.AF_NETLINK)]
-            body = [(_LOAD, 0, 0, 16), *local, allow, notify]
+        if call.unheld:
+            tests = [(_IF_EQUAL, len(call.unheld) - index, 0, value) for index, value in enumerate(call.unheld)]
+            body = [(_LOAD, 0, 0, 16), *tests, notify, allow]
         rows += [(_IF_EQUAL, 0, len(body), number), *body]
     return b"".join(struct.pack("=HBBI", *row) for row in [*rows, allow])
 
 
-def _serve(channel: socket.socket, calls: dict[int, _Call], listener: Listener) -> None:
+def _serve(channel: socket.socket, calls: dict[int, Call], listener: Listener) -> None:
     """Until the channel is closed, or the job's last process is gone."""
     import fcntl
 
@@ -168,33 +163,21 @@ def _serve(channel: socket.socket, calls: dict[int, _Call], listener: Listener) 
                     request = fcntl.ioctl(descriptor, _RECEIVE, bytes(_REQUEST.size))
                     identity, thread, _, number, _, _, *arguments = _REQUEST.unpack(request)
                     call = calls[number]
-                    refusal = errno.ENETUNREACH if call in (_CONFINED["socket"], _CONFINED["connect"]) else errno.EACCES
-                    answer = (0, _CONTINUE) if _may_go_on(thread, call, arguments, listener) else (-refusal, 0)
+                    answer = (0, _CONTINUE) if _may_go_on(thread, call, arguments, listener) else (-call.refusal, 0)
                     fcntl.ioctl(descriptor, _SEND, _ANSWER.pack(identity, 0, *answer))
         finally:
             os.close(descriptor)
 
 
-def _may_go_on(thread: int, call: _Call, arguments: list[int], listener: Listener) -> bool:
-    if call is _CONFINED["kill"] and _is_within_the_job(*(ctypes.c_int(value).value for value in arguments[:2])):
+def _may_go_on(thread: int, call: Call, arguments: list[int], listener: Listener) -> bool:
+    if call.is_harmless and call.is_harmless(arguments):
         return True
     if paths := _paths(thread, call, arguments):
         return listener(call.kind, paths)
-    return call not in _CONFINED.values() or listener("away", [])
+    return call.kind not in ("connect", "away") or listener("away", [])
 
 
-def _is_within_the_job(target: int, signal: int) -> bool:
-    """A negative target is a group, by its first process, and -1 is every process. Signal 0 only asks."""
-    if target == 0 or signal == 0:
-        return True
-    try:
-        return any(parent.pid == os.getpid() for parent in psutil.Process(abs(target)).parents())
-    except psutil.Error:
-        # A group may have outlived its first process.
-        return target > 0
-
-
-def _paths(thread: int, call: _Call, arguments: list[int]) -> list[str]:
+def _paths(thread: int, call: Call, arguments: list[int]) -> list[str]:
     """Absolute, with their links kept. None are given for a call that will fail, or that only reads."""
     paths = []
     try:

@@ -82,7 +82,7 @@ def guesses(snapshot: Snapshot, modules: Sequence[str], named: str = "") -> Iter
     """For modules that nothing lists: a package that proves to be the one, and then the name as it stands."""
     own = snapshot.code.own if snapshot.code else ()
     modules = [m for m in modules if m not in own and not imports.is_generic(m) and not listed_for(m, snapshot.asked)]
-    modules = [one for one in modules if not (snapshot.code and own_module(snapshot.code.folders, one))]
+    modules = [one for one in modules if not own_module(snapshot.code, one)]
     likely = {module: names[0] for module in modules if (names := likely_packages(module, snapshot.asked))}
     for group in [likely, *({module: name} for module, name in likely.items() if len(likely) > 1)] if likely else ():
         summary = f"Install {listing(group.values())}, after checking that it has the names that the code uses"
