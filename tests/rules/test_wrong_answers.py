@@ -24,7 +24,22 @@ def answer(log):
 @pytest.mark.parametrize(
     ("log", "said", "unsaid"),
     [
+        (
+            traceback(
+                ("predict.py", "model.load_weights(latest)"),
+                ("/v/site-packages/keras/engine/network.py", "return path.endswith('.h5')"),
+                error="AttributeError: 'NoneType' object has no attribute 'endswith'",
+            ),
+            "no checkpoint was found",
+            "from another version",
+        ),
+        (
+            "ModuleNotFoundError: No module named 'tensorflow.python.keras.engine.keras_tensor'",
+            "newer or older",
+            "Upgrade the library",
+        ),
         # The log rules a version out.
+        ("AttributeError: The layer has never been called and thus has no defined output shape.", "`Input`", "Keras 3"),
         ("ModuleNotFoundError: No module named 'tensorflow_core.keras'", "damaged", "too old"),
         (
             traceback(

@@ -80,8 +80,8 @@ def keras_2(case: Case) -> Iterator[Fix]:
         )
 
 
-def _dropped(*phrases: str, says: str = "", needs: tuple[Clue, ...] = ()) -> Sign:
-    return Sign(phrases=phrases, says=says, needs=needs, remedy=keras_2)
+def _dropped(*phrases: str, says: str = "", needs: tuple[Clue, ...] = (), unless: Clue = ()) -> Sign:
+    return Sign(phrases=phrases, says=says, needs=needs, unless=unless, remedy=keras_2)
 
 
 SIGNS = (
@@ -156,6 +156,8 @@ SIGNS = (
         "tuple object has no attribute as_list$",
         "add_weight() got multiple values for argument shape",
         says="{who} was written for Keras 2, and Keras 3 is installed",
+        # Keras 2's wording.
+        unless=("thus has no defined {input|output} shape",),
     ),
     told(
         "{who} was written for Keras 2, and Keras 3 refuses it: {error}",

@@ -47,6 +47,12 @@ def _new_place(case: Case) -> Iterator[Fix]:
         yield Fix(
             "manual", f"{first}. Or use a Keras {since}older than {known.removed}, and a TensorFlow of the same age"
         )
+    elif wanted.startswith("tensorflow.python.keras.") and not case.snapshot:
+        yield Fix(
+            "manual",
+            "Install the TensorFlow that the importing code was written for. It may be newer or older than this one, "
+            "since these private modules came and went with many releases. In your own code, use the public path",
+        )
 
 
 def _through_tf_keras(case: Case) -> Iterator[Fix]:

@@ -133,7 +133,7 @@ SIGNS: tuple[Sign, ...] = (
         "Tensor object has no attribute is_initialized",
     ),
     told(
-        "This TensorFlow does not include the tutorials' modules, which TensorFlow 2.0 dropped",
+        "This TensorFlow does not include the tutorials' modules, which only the releases from 0.6 to 1.15 have",
         _FOR_TUTORIALS,
         "No module named examples.tutorials",
     ),

@@ -98,11 +98,12 @@ _OF_ITS_NEEDS = r"(?i)version|tensorflow|\btf\b|keras|python|gpu|cuda"
 # A sentence in which a message tells its reader what to do, other than to read or to report.
 _ADVISED = (
     r"[.!?,;] ((?:Try|Please|Use|Consider|Make sure|Ensure|Set|Pass|Call|You (?:should|must|need to|can)|To fix this)"
-    r"(?! (?:file|report|see|refer|read|open|contact|visit|note|again)\b),? .{8,240}?)(?:\.(?: |$)|$)"
+    r"(?! (?:file|report|see|refer|read|open|contact|visit|note|again|let|feel|share|post)\b),? .{8,240}?)(?:\.(?: |$)|$)"
 )
 # A saved model holds another release's arguments and shapes, so what goes wrong in loading it is not the program's.
 LOADERS = ("load_model", "model_from_json", "model_from_yaml", "load_model_from_hdf5", "load_partial", "load_internal")
-_LOADING = r"load_model|(?:load|set)_weights|from_config|deserialize|model_from_(?:json|yaml)"
+_REBUILDING = r"from_config|deserialize|model_from_(?:json|yaml)"
+_LOADING = rf"load_model|(?:load|set)_weights|{_REBUILDING}"
 
 
 def blame(failure: Failure, trace: Trace | None = None, under_keras_3: bool = False) -> Blame:
@@ -189,7 +190,9 @@ def _verdicts(failure: Failure, trace: Trace | None, under_keras_3: bool) -> Ite
     if known and topic in (Topic.WEIGHTS, Topic.USAGE, Topic.STATUS) and not (is_loading and known.row.broad):
         is_own_value = failure.raiser == OWN and missing is not None and is_plain(missing)
         yield _told(Fault.PROGRAM if is_own_value else Fault.UNDECIDED, known)
-    if is_loading:
+    # A path that is None fails before the file is opened.
+    has_no_path = topic is Topic.VALUE and "NoneType" in message and not re.search(_REBUILDING, _code_of(failure))
+    if is_loading and not has_no_path:
         yield Blame(Fault.UNDECIDED, "The model's file may come from another version.")
     is_of_data = topic is Topic.DATA and not missing and not re.search(f"{SIGNATURE}|{_OF_AN_ERA}", said)
     if known and is_of_data and (known.advice or failure.raiser != OWN):
