@@ -29,7 +29,7 @@ def answer(log):
                 ("predict.py", "model.load_weights(latest)"),
                 ("/v/site-packages/keras/engine/network.py", "return path.endswith('.h5')"),
                 error="AttributeError: 'NoneType' object has no attribute 'endswith'",
-            ),
+            ).replace("<module>", "load_weights"),
             "no checkpoint was found",
             "from another version",
         ),

@@ -98,7 +98,8 @@ _OF_ITS_NEEDS = r"(?i)version|tensorflow|\btf\b|keras|python|gpu|cuda"
 # A sentence in which a message tells its reader what to do, other than to read or to report.
 _ADVISED = (
     r"[.!?,;] ((?:Try|Please|Use|Consider|Make sure|Ensure|Set|Pass|Call|You (?:should|must|need to|can)|To fix this)"
-    r"(?! (?:file|report|see|refer|read|open|contact|visit|note|again|let|feel|share|post)\b),? .{8,240}?)(?:\.(?: |$)|$)"
+    r"(?! (?:file|report|see|refer|read|open|contact|visit|note|again|let|feel|share|post)\b)"
+    r",? .{8,240}?)(?:\.(?: |$)|$)"
 )
 # A saved model holds another release's arguments and shapes, so what goes wrong in loading it is not the program's.
 LOADERS = ("load_model", "model_from_json", "model_from_yaml", "load_model_from_hdf5", "load_partial", "load_internal")
