@@ -35,6 +35,8 @@ def loosening(
     while (result := attempt(concessions, refusals := Refusals(), None)) is None:
         if (conceded := _conceded(refusals)) is None or len(concessions) >= MOST_CONCESSIONS:
             return refusals
+        # The latest goes last, also where it loosens a line for the second time.
+        concessions.pop(conceded[0], None)
         concessions[conceded[0]] = conceded[1]
         noted(*conceded)
     # A pin that was blamed early may hold once a later one has gone.

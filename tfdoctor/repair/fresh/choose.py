@@ -54,7 +54,7 @@ class Chooser:
         raise NoChoice(str(result[0][1]) if result else "")
 
     def _note(self, name: str, need: Need, refusal: Refused) -> None:
-        result = "is taken in another version" if need.requirement else "is left out"
+        result = "may have to be taken in another version" if need.requirement else "is left out"
         self._package_sets.tell(f"{need.written} ({need.place}) {result}: {need.note}")
         if need.requirement or not is_absence(refusal):
             return

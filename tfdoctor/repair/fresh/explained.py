@@ -100,6 +100,8 @@ def _areas(project: Project, choice: Choice, pythons: Pythons) -> Iterator[Area]
         yield Area("Python", "warning", NO_SECURITY_FIXES)
     if option.legacy:
         yield Area("Variable", "ok", "TF_USE_LEGACY_KERAS=1, since the code was written for Keras 2")
+    if project.package_folder:
+        yield Area("Path", "ok", f"{project.package_folder} is on the environment's path, for the project's modules")
     if solution.as_of:
         yield Area(
             "Versions", "ok", f"Packages with no pin are the releases of {solution.as_of}{_why_then(project, choice)}"

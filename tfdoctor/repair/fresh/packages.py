@@ -200,6 +200,9 @@ class PackageSets:
         elif option.keras and self._project.date and day == wheels_from(python) and satisfies(option.keras[0], "<2"):
             # Keras needs no wheel, so it can be as old as the project.
             dates["keras"] = str(min(day, max(self._project.date, _FIRST_KERAS)))
+        if "wrapt" in dates and satisfies(python, ">=3.12"):
+            # There, TensorFlow cannot save a model with the releases of wrapt from 1.15 to at least 2.1.
+            dates["wrapt"] = "false"
         if (day, python) not in self._revived:
             loose = [name for name, line in wants.packages.items() if line.is_on_index and not line.specifier]
             loose = [name for name in loose if name not in (*dates, "tensorflow")]
