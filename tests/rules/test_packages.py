@@ -4,7 +4,9 @@ import pytest
 
 from tests.snapshots import PASSED, SITE, dist, failing, judged, python, root, root_rules, snapshot
 from tfdoctor.engine.diagnose import diagnose
+from tfdoctor.engine.judge import judge
 from tfdoctor.engine.settings import Settings
+from tfdoctor.logs.stages import stage_log
 from tfdoctor.rules import CHECKS
 from tfdoctor.rules.install.reproducibility import relapses
 from tfdoctor.rules.packages.any_package import fixes_for
@@ -281,6 +283,22 @@ def steps_for(error, cell=0):
 def test_a_library_that_refuses_a_value_goes_back_two_series_and_then_a_major_version():
     steps = steps_for("ValueError: Unrecognized location 'bottom right'.")
     assert steps[-3:] == [("matplotlib<3.4",), ("matplotlib<3.3",), ("matplotlib<3",)]
+
+
+@pytest.mark.parametrize(
+    ("installed", "error", "step"),
+    [
+        ("matplotlib 3.4.2", "ValueError: Unrecognized location 'low'. Valid locations are", "matplotlib<3.3"),
+        ("matplotlib 3.2.2", "ValueError: Unrecognized location 'low'. Valid locations are", None),
+        ("scikit-image 0.21.0", "ValueError: Interpolation is not defined with bool data type", "scikit-image<0.19"),
+    ],
+)
+def test_a_message_that_dates_a_library_gives_the_first_step(installed, error, step):
+    text = f'Traceback (most recent call last):\n  File "train.py", line 2, in <module>\n    draw()\n{error}\n'
+    found = judge(
+        stage_log(Stage(COMMAND, "failed", exit_status=1, stderr=text)), snapshot("tensorflow 2.5.3", installed)
+    )
+    assert next((fix.change.require[0] for fix in found.fixes if fix.change), None) == step
 
 
 @pytest.mark.parametrize("cell", [0, 2])

@@ -169,6 +169,7 @@ QUOTES = {
         "TypeError: numpy boolean subtract, the `-` operator, is deprecated",
         'TypeError: arrays to stack must be passed as a "sequence" type such as list or tuple.',
         "xlrd.biffh.XLRDError: Excel xlsx file; not supported",
+        "ValueError: Unrecognized location 'bottom right'. Valid locations are",
         "AttributeError: Can't get attribute 'new_block' on <module 'pandas.core.internals.blocks'",
         "NotImplementedError: A UTF-8 locale is required. Got ANSI_X3.4-1968",
     ],

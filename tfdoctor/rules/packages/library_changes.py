@@ -1,16 +1,32 @@
 """Messages that show a well-known library to be of another age than the code or the package that uses it."""
 
+from collections.abc import Iterator
+
+from tfdoctor.finding import Fix
 from tfdoctor.rules.rule import Sign, told
+from tfdoctor.rules.shared.case import Case
+from tfdoctor.snapshot.names import satisfies
 
 _POSITIONAL = "() takes...positional argument"
 
 
 def _changed(library: str, release: str, advice: str, *phrases: str) -> Sign:
-    return told(
-        f"{{who}} was written for {library} before {release}, which changed what it uses: {{error}}",
-        f"{advice}, or install a release of {library} older than {release}",
-        *phrases,
-    )
+    """In an environment it counts only if that release or a later one is installed, and then an older one is tried."""
+    package = "cv2" if library == "OpenCV" else library.lower()
+
+    def is_too_new(case: Case) -> bool:
+        installed = case.installed(package)
+        return satisfies(installed.version, f">={release}") if installed else not case.snapshot
+
+    def remedy(case: Case) -> Iterator[Fix]:
+        if installed := case.installed(package):
+            yield case.install(f"Install a release of {library} older than {release}", f"{installed.name}<{release}")
+        yield Fix(
+            "manual", advice if installed else f"{advice}, or install a release of {library} older than {release}"
+        )
+
+    says = f"{{who}} was written for {library} before {release}, which changed what it uses: {{error}}"
+    return Sign(phrases=phrases, says=says, sees=is_too_new, remedy=remedy, general=True)
 
 
 # Each release that `_changed` names was checked against the project's own wheels.
@@ -147,6 +163,13 @@ SIGNS: tuple[Sign, ...] = (
     _changed("NumPy", "1.25", "Pass a list, and not a generator", "arrays to stack must be passed as a sequence"),
     _changed(
         "pandas", "2.0", "Convert the column with `.to_numpy()`", "Multi-dimensional indexing...is no longer supported"
+    ),
+    _changed(
+        "Matplotlib",
+        "3.3",
+        "Give the legend one of the places that the message lists, such as `lower right`",
+        "Unrecognized location...Valid locations are",
+        "is not a valid value for loc; supported values are best",
     ),
     _changed("xlrd", "2.0", "Read the file with openpyxl", "Excel xlsx file; not supported"),
     _changed("JAX", "0.4.25", "Upgrade Flax", "Config object has no attribute define_bool_state"),
