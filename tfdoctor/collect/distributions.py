@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tfdoctor.collect.records import share_intact
 from tfdoctor.snapshot.environment import CondaRecord, Distribution, Interpreter, Leftover
-from tfdoctor.snapshot.names import TENSORFLOWS, active, normalised
+from tfdoctor.snapshot.names import TENSORFLOWS, active, normalised, readable
 
 _METADATA_NAME = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-py[\d.]+)?(?:-.*)?)?\.(?:dist|egg)-info")
 
@@ -70,7 +70,7 @@ def _distribution(
     optional = [text for text in declared if re.search(r"\bextra *==", text)]
 
     def applying(requirements: Iterable[str], extra: str = "") -> tuple[str, ...]:
-        return tuple(filter(None, (active(text, markers, extra) for text in requirements)))
+        return tuple(filter(None, (active(readable(text), markers, extra) for text in requirements)))
 
     return Distribution(
         name=name,

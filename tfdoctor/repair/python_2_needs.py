@@ -12,7 +12,7 @@ from tfdoctor.installers.tools import Refused
 from tfdoctor.logs.failure import Refusal
 from tfdoctor.project.urls import as_path
 from tfdoctor.repair.listings import Listings
-from tfdoctor.snapshot.names import active, is_requirement, leading_name, overlap, parse_requirement
+from tfdoctor.snapshot.names import active, is_requirement, leading_name, overlap, parse_requirement, readable
 
 _MOST_ROUNDS = 40
 _MOST_STEPS_BACK = 5
@@ -77,4 +77,4 @@ def _requirements(wheel: Path) -> list[str]:
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
         headers = "".join(archive.read(name).decode(errors="replace").partition("\n\n")[0] for name in names)
-    return [text.strip() for text in re.findall(r"(?m)^Requires-Dist: *(.+)", headers)]
+    return [readable(text.strip()) for text in re.findall(r"(?m)^Requires-Dist: *(.+)", headers)]

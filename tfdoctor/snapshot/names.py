@@ -72,6 +72,12 @@ def overlap(*requirements: str) -> bool:
     return any(all(satisfies(version, specifier) for specifier in specifiers) for version in trials)
 
 
+def readable(declared: str) -> str:
+    """A requirement from a package's metadata. One with a version that only an old pip reads keeps its name."""
+    # Such as pandas's `pytz (>=2011k)`.
+    return declared if is_requirement(declared) else re.sub(r"^([^;<>=!~(]+)[^;]*", r"\1", declared)
+
+
 def active(requirement: str, markers: Mapping[str, str], extra: str = "") -> str | None:
     """The requirement without its marker, or None when it does not apply or cannot be parsed."""
     try:
