@@ -218,6 +218,14 @@ def test_a_job_that_still_builds_its_graph_does_not_pass(patient, run):
     assert (job.is_undecided, job.seen, job.where) == (True, "building", "train.py:3, in add of op_def_library.py")
 
 
+def test_a_job_that_builds_its_graph_past_the_limit_gets_more_time(patient, run):
+    folder = support.site_packages(patient.python) / "tensorflow/python/framework"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "op_def_library.py").write_text("import time\nend = time.time() + 4\nwhile time.time() < end: pass")
+    job = run(f"import runpy\nrunpy.run_path({str(folder / 'op_def_library.py')!r})", timeout=3)
+    assert job.passed
+
+
 def test_a_server_that_watches_its_files_is_serving(patient, run):
     patient.index.add("werkzeug", "1.0")
     patient.index.install(patient.python, "werkzeug")

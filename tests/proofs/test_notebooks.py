@@ -128,6 +128,14 @@ def test_a_manager_that_is_not_installed_is_not_needed(tmp_path, monkeypatch, co
     assert scripts_in(command.split()) == ["train.py"]
 
 
+def test_scripts_with_no_ending_are_read(project, monkeypatch):
+    monkeypatch.chdir(project)
+    Path("reproduce").write_text("python3 model\npython train.py data")
+    for name in ("model", "train.py", "data"):
+        Path(name).touch()
+    assert scripts_in(["bash", "reproduce"]) == ["train.py", "model"]
+
+
 def with_kernel(patient, project, python=support.OWN_PYTHON):
     source = Path(support.shared_environment("ipykernel", python=python)).parents[1]
     patient.python = interpreter_in(support.linked_copy(source, project / "kernel"))
@@ -177,6 +185,20 @@ def test_a_shell_line_that_fails_is_named_and_does_not_stop_the_notebook(patient
     said = " ".join(done.stdout.split())
     assert (done.returncode, "!true" in said) == (status, False)
     assert "cell 3: `!exit {code}` ended with exit status 7" in said
+
+
+@pytest.mark.real
+@pytest.mark.skipif(os.name == "nt", reason="the cell's shell")
+def test_a_tool_that_failed_is_survived_though_the_kernel_is_killed_at_the_end(patient, project):
+    with_kernel(patient, project)
+    killed = "import atexit, os, tensorflow\natexit.register(os.kill, os.getpid(), 9)"
+    (tool := Path(patient.python).with_name("fetch.py")).write_text("open('absent.gz')")
+    notebook = write(project / "lesson.ipynb", f"!python '{tool}'", killed)
+    witness = Witness(Path(tempfile.mkdtemp(dir=project)))
+    interpreter = read_interpreter(str(patient.python))[0]
+    with witness.loaded_by(witness.start_up_file(interpreter)):
+        job = run_job([str(notebook)], interpreter, 30, witness, None, print, print)
+    assert job.ran_to_its_end and "fetch.py: FileNotFoundError" in job.survived[-1]
 
 
 @pytest.mark.real

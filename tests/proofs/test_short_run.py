@@ -106,6 +106,21 @@ def test_a_file_outside_the_project_is_not_touched(run, tmp_path, change):
     assert model.stat() == before
 
 
+def test_a_folder_that_an_earlier_run_left_outside_the_project_is_not_in_the_way(run, tmp_path):
+    data = tmp_path / "data"
+    before = f"import os\nos.mkdir('{data}')\nos.mkdir('{data}/a')\nprint(os.getpid(), file=open('{data}/a/log', 'a'))"
+    job = run(f"try:\n    os.mkdir('{data}')\nexcept FileExistsError:\n    print('only once')", before, times=2)
+    assert job.hid_nothing and "only once" in job.short.stage.stderr
+    # Those of the two short runs were taken back.
+    assert len((data / "a/log").read_text().split()) == 2
+
+
+def test_a_folder_of_the_users_cannot_be_made_again(run, tmp_path):
+    (tmp_path / "data").mkdir()
+    job = run("", before=f"import os\nos.mkdir('{tmp_path}/data')", times=2)
+    assert failure_of(job.stage).exception == "FileExistsError"
+
+
 def test_its_temporary_files_are_not_kept(run, tmp_path):
     job = run("import tempfile\nprint(tempfile.mkstemp(dir=tempfile.mkdtemp())[1])")
     assert job.hid_nothing and not Path(job.short.stage.stderr.split()[-1]).parent.exists()

@@ -38,6 +38,7 @@ _TIME_TO_START = 2.0
 # A server may print its traceback after it has answered.
 _BETWEEN_LOOKS = 2.0
 _LONGEST_STEP = 200
+_ON_ITS_WAY = ("preparing", "importing", "building")
 _TRAINING = re.compile(
     rb"(?i)loss\W{1,4}(?:\d|nan)|\d ?[mu]?s/step|\b(?:step|epoch|iter\w*) +\d+\W+\w+ ?[=:] ?-?\d+\.\d"
     rb"|\b(?:step|epoch|iter\w*) +\d+\W+(?:\w+ )?accuracy\W{1,3}\d"
@@ -62,7 +63,12 @@ def run_job(
     with adopting_orphans():
         leader = _started(launch.words, interpreter, variables, enter)
         try:
-            sighting = _Watch(leader, family, witness, launch).until_the_end(timeout, progress, tell)
+            watch = _Watch(leader, family, witness, launch)
+            sighting = watch.until_the_end(timeout, progress, tell)
+            if sighting.was_cut_off and sighting.is_busy and judged(sighting, interpreter).seen in _ON_ITS_WAY:
+                # Otherwise the whole fix would have to be repeated with a longer limit.
+                tell("The command is busy and has not begun its work yet, so it gets as much time again")
+                sighting = watch.until_the_end(2 * timeout, progress, tell)
             # A line that the interrupt ends has not failed.
             failed_lines = launch.failed_lines()
         finally:
@@ -86,7 +92,7 @@ class _Watch:
         self._samples = collections.deque([(self._began, 0.0)], maxlen=int(_LAST_SECONDS / _BETWEEN_SAMPLES) + 1)
 
     def until_the_end(self, timeout: float, progress: Callable[[str], None], tell: Callable[[str], None]) -> Sighting:
-        reported = self._began
+        reported = time.monotonic()
         while (goes_on := self._goes_on()) and (now := time.monotonic()) - self._began < timeout:
             what = f"cell {cell}" if (cell := self._launch.cell) else "the command"
             status = f"running {what}, {now - self._began:.0f} s: {self._output.last_line}"

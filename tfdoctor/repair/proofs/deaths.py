@@ -33,6 +33,11 @@ def deaths_among(pythons: Sequence[Witnessed], alive: Collection[int], output: s
     """In the order in which the processes began, except that a kernel comes before what started it."""
     ends = [(python, _cause(python, alive, output)) for python in pythons]
     well = [python for python, cause in ends if cause is None and (python.ended or python.pid in alive)]
+    # A kernel that is slow to shut down is killed by what started it.
+    sound = {python.pid for python in well}
+    well += [
+        one for one, cause in ends if cause is None and one.is_a_kernel and one.parent in sound and one not in well
+    ]
     deaths = []
     # What started a kernel can only say that the kernel died. The kernel's own traceback says why.
     messengers = {python.parent for python, _ in ends if python.is_a_kernel and "Traceback" in python.error}

@@ -21,6 +21,7 @@ from tfdoctor.snapshot.job import Job, Seen
 from tfdoctor.snapshot.stage import COMMAND, Stage
 
 _INSTALLED = re.compile(r"-packages[\\/]|[\\/][Ll]ib[\\/](python\d|[\w\\]+\.py$)|^<")
+_BY_AUTOGRAPH = re.compile(r"[\\/](tmp|__autograph_generated_file)\w{8}\.py$")
 # These listen on a port for their own purposes: a cluster that waits for its workers, or a notebook's kernel.
 _NO_SERVERS = re.compile(r"-packages[\\/](tensorflow\w*|keras|tf_keras|ipykernel|jupyter\w*|nbclient|debugpy)[\\/]")
 
@@ -210,7 +211,8 @@ def _is_importing(stack: Sequence[Frame]) -> bool:
 
 def _place(stack: Sequence[Frame]) -> str:
     """The user's line, and the library's function in which it is."""
-    own = next((frame for frame in stack if not _INSTALLED.search(frame.file)), stack[0])
+    written = (frame for frame in stack if not _BY_AUTOGRAPH.search(frame.file))
+    own = next((frame for frame in written if not _INSTALLED.search(frame.file)), stack[0])
     inner = next((frame for frame in stack if not frame.file.startswith("<")), own)
     line = f"{os.path.basename(own.file)}:{own.line}"
     return (

@@ -11,6 +11,7 @@ from tfdoctor.journal.checkpoint import Entry, Tree, entry_at, scan
 from tfdoctor.repair.proofs import confinement, write_watch
 from tfdoctor.repair.proofs.copies import MOST_COPIED, Copies, NoRoom
 from tfdoctor.repair.proofs.extent import Extent, is_personal
+from tfdoctor.repair.proofs.leftovers import Leftovers
 from tfdoctor.repair.proofs.other_writers import busy_job_in
 from tfdoctor.repair.proofs.run_files import Before, RunFiles
 from tfdoctor.repair.proofs.short_run import ShortRun
@@ -40,13 +41,19 @@ class Watched:
     def __init__(self, copies: Copies, unsafe: bool) -> None:
         self._copies, self._unsafe = copies, unsafe
         self._seen, self._refused = set[str](), list[str]()
+        self.leftovers = Leftovers()
 
     @contextlib.contextmanager
     def noting(self, run: RunFiles, extent: Extent) -> Iterator[Callable[[], None]]:
         self._seen, self._refused = set(), []
+        self.leftovers.begin_a_run()
 
-        def may_go_on(kind: write_watch.Kind, named: list[str]) -> bool:
-            return self._may_go_on(run, extent, kind, named, _resolved(kind, named))
+        def may_go_on(kind: write_watch.Kind, named: list[str]) -> write_watch.Answer:
+            paths = _resolved(kind, named)
+            if self.leftovers.is_made_again(kind, paths[-1]):
+                return "done"
+            self.leftovers.note(paths[-1], extent)
+            return self._may_go_on(run, extent, kind, named, paths)
 
         with write_watch.watching(may_go_on) as enter:
             yield enter
@@ -61,9 +68,12 @@ class Watched:
     ) -> contextlib.AbstractContextManager[Callable[[], None]]:
         """In place of `noting`, for a short run. Whatever is allowed to it is put back, also with --unsafe."""
         strict, everything = Watched(self._copies, unsafe=False), Extent(extent.project, (os.sep,), short.scratch)
+        self.leftovers.begin_a_run()
 
-        def may_go_on(kind: write_watch.Kind, named: list[str]) -> bool:
+        def may_go_on(kind: write_watch.Kind, named: list[str]) -> write_watch.Answer:
             paths = _resolved(kind, named)
+            if paths and self.leftovers.is_made_again(kind, paths[-1]):
+                return "done"
             if short.allows(kind, paths, extent) and (
                 kind == "connect" or strict._may_go_on(run, everything, kind, named, paths)
             ):

@@ -85,7 +85,8 @@ def words_in(words: Sequence[str]) -> list[str]:
     """A command's words, and those of the shell scripts that it names."""
     words = _without_manager(words)
     inner = [text for flag, text in itertools.pairwise(words) if flag == "-c" and " " in text]
-    inner += [read_text(Path(word)) for word in words if word.endswith(".sh") and os.path.isfile(word)]
+    scripts = [*(word for word in words if word.endswith(".sh")), *_without_an_ending(words, "(ba|z|da)?sh")]
+    inner += [read_text(Path(word)) for word in scripts if os.path.isfile(word)]
     return [*words, *(word.strip("\"';") for text in inner for word in re.sub(r"(?m)(^|\s)#.*", "", text).split())]
 
 
@@ -93,6 +94,7 @@ def scripts_in(words: Sequence[str]) -> list[str]:
     """The scripts, notebooks and models that a command names: also as `-m package.module`, or in a shell script."""
     inner = words_in(words)
     named = [word for word in inner if word.endswith(".py") or is_notebook(word)]
+    named += _without_an_ending(inner, r"python[\d.]*")
     for module in (word.replace(".", os.sep) for flag, word in itertools.pairwise(inner) if flag == "-m"):
         named += [f"{module}.py", os.path.join(module, "__main__.py")]
     # A server names its program as `package.module:app`.
@@ -103,6 +105,12 @@ def scripts_in(words: Sequence[str]) -> list[str]:
     # As the command itself, a file that cannot be read is an error.
     itself = [word for word in words[:1] if is_notebook(word) or is_model(Path(word))]
     return list(dict.fromkeys([*itself, *scripts, *filter(_has_a_stamp, (word.rpartition("=")[2] for word in inner))]))
+
+
+def _without_an_ending(words: Sequence[str], program: str) -> list[str]:
+    """Scripts that are known for what they are only by the program that is given them."""
+    given = (word for before, word in itertools.pairwise(words) if re.fullmatch(program, os.path.basename(before)))
+    return [word for word in given if not Path(word).suffix]
 
 
 def _flask_program(words: Sequence[str]) -> list[str]:

@@ -71,7 +71,7 @@ class Runs:
             return None
         self._tell("Running the command with its training cut short, to try the code after it")
         files = self._next_files("-cut-short")
-        short = ShortRun(files.work)
+        short = ShortRun(files.work, self._originals.leftovers)
         job = self._run(words, interpreter, timeout, files, partial(self._originals.confining, short=short))
         self._take_back(files)
         files.discard(short.temporary_paths)

@@ -13,20 +13,23 @@ from tfdoctor.collect.child import BYTECODE_FOLDER, LAUNCHER
 from tfdoctor.journal.checkpoint import is_bytecode, is_within
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.extent import NO_FILES, Extent
+from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
 from tfdoctor.repair.proofs.write_watch import Kind
 from tfdoctor.rules.shared.blame import blame
 from tfdoctor.snapshot.job import Job
 
 # A short training leaves files unwritten, names unset, lists empty and scores low.
 _NEVER_OF_THE_TRAINING = ("AttributeError", "TypeError", "ValueError", "KeyError")
+# Each release of Matplotlib writes it anew, and an old one fails if it cannot.
+_FONT_CACHE = re.compile(r"(?i)matplotlib/fontlist[^/]*$")
 _QUOTED = re.compile(r"""(['"])(\w[\w ./-]{2,80})\1""")
 
 
 class ShortRun:
-    def __init__(self, work: Path) -> None:
+    def __init__(self, work: Path, leftovers: Leftovers) -> None:
         """The witness finds the probe in `work`, and the probe leaves a mark there when a training starts."""
         shutil.copy(LAUNCHER.with_name("short_training.py"), work)
-        self._mark = work / "shortened"
+        self._mark, self._leftovers = work / "shortened", leftovers
         self.scratch = (*NO_FILES, *(os.path.realpath(path) for path in (work, BYTECODE_FOLDER.get()) if path))
         self._made: set[str] = set()
         # Something was refused to it after its training had begun.
@@ -43,14 +46,16 @@ class ShortRun:
         return [path for path in self._made if path.startswith((f"{start}tmp", f"{start}__autograph"))]
 
     def allows(self, kind: Kind, paths: list[str], extent: Extent) -> bool:
-        """Outside the project it may change only what it has made itself, and it may reach only its own sockets."""
+        """Outside the project it may change only what this fix's runs have made, and reach only its own sockets."""
         if kind == "connect":
-            return not os.path.lexists(paths[0]) or self._has_made(paths[0])
+            return not os.path.lexists(paths[0]) or is_among(paths[0], self._made)
         if kind == "away" or any(".git" in path.split(os.sep) for path in paths):
             return False
         for path in paths:
             is_put_back = extent.holds(path) and not extent.ignores(path)
-            if is_put_back or is_bytecode(path) or is_within(path, self.scratch) or self._has_made(path):
+            if is_put_back or is_bytecode(path) or is_within(path, self.scratch) or is_among(path, self._made):
+                continue
+            if self._leftovers.has(path) or _FONT_CACHE.search(path):
                 continue
             if not os.path.lexists(path):
                 self._made.add(path)
@@ -58,9 +63,6 @@ class ShortRun:
             elif kind == "move" or not os.path.isdir(path):
                 return False
         return True
-
-    def _has_made(self, path: str) -> bool:
-        return path in self._made or not self._made.isdisjoint(map(str, Path(path).parents))
 
     def note_a_refusal(self) -> None:
         self._was_held_back = self._was_held_back or self.has_trained

@@ -20,11 +20,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-# "write" changes what is at the path or behind it. "name" only makes or removes the name. "move" has two paths.
+# "write" changes what is at the path or behind it. "name" only makes or removes the name, and "folder" makes one.
+# "move" has two paths.
 # For confined jobs, "connect" is to a socket's file, and "away" is the network, another program or the power switch.
-Kind = Literal["write", "name", "move", "connect", "away"]
-# Returns whether the change may go ahead.
-Listener = Callable[[Kind, list[str]], bool]
+Kind = Literal["write", "name", "folder", "move", "connect", "away"]
+# Whether the change may go ahead. With "done", the call succeeds and does nothing.
+Answer = bool | Literal["done"]
+Listener = Callable[[Kind, list[str]], Answer]
 
 
 class Call(NamedTuple):
@@ -52,8 +54,8 @@ _CALLS = {
     "chmod": Call("write", ((None, 0),), (90, None)),
     "fchmodat": Call("write", ((0, 1),), (268, 53)),
     "fchmodat2": Call("write", ((0, 1),), (452, 452)),
-    "mkdir": Call("name", ((None, 0),), (83, None)),
-    "mkdirat": Call("name", ((0, 1),), (258, 34)),
+    "mkdir": Call("folder", ((None, 0),), (83, None)),
+    "mkdirat": Call("folder", ((0, 1),), (258, 34)),
     "rmdir": Call("name", ((None, 0),), (84, None)),
     "unlink": Call("name", ((None, 0),), (87, None)),
     "unlinkat": Call("name", ((0, 1),), (263, 35)),
@@ -163,13 +165,14 @@ def _serve(channel: socket.socket, calls: dict[int, Call], listener: Listener) -
                     request = fcntl.ioctl(descriptor, _RECEIVE, bytes(_REQUEST.size))
                     identity, thread, _, number, _, _, *arguments = _REQUEST.unpack(request)
                     call = calls[number]
-                    answer = (0, _CONTINUE) if _may_go_on(thread, call, arguments, listener) else (-call.refusal, 0)
+                    answers = {True: (0, _CONTINUE), False: (-call.refusal, 0), "done": (0, 0)}
+                    answer = answers[_may_go_on(thread, call, arguments, listener)]
                     fcntl.ioctl(descriptor, _SEND, _ANSWER.pack(identity, 0, *answer))
         finally:
             os.close(descriptor)
 
 
-def _may_go_on(thread: int, call: Call, arguments: list[int], listener: Listener) -> bool:
+def _may_go_on(thread: int, call: Call, arguments: list[int], listener: Listener) -> Answer:
     if call.is_harmless and call.is_harmless(arguments):
         return True
     if paths := _paths(thread, call, arguments):
