@@ -92,6 +92,11 @@ def test_guarded_and_shadowed_names_are_not_needed(read, text):
     assert not code.unread
 
 
+def test_a_notebooks_line_in_a_script_is_named(read):
+    [unread] = read({"a.py": f"{TF}\n! pip install nltk"}).unread
+    assert "only a notebook" in unread.reason and not unread.is_python_2
+
+
 def test_local_imports_are_followed_in_the_order_of_a_run(read):
     code = read(
         {

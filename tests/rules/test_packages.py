@@ -8,6 +8,7 @@ from tfdoctor.engine.judge import judge
 from tfdoctor.engine.settings import Settings
 from tfdoctor.logs.stages import stage_log
 from tfdoctor.rules import CHECKS
+from tfdoctor.rules.code.imports import guesses
 from tfdoctor.rules.install.reproducibility import relapses
 from tfdoctor.rules.packages.any_package import fixes_for
 from tfdoctor.sizes import GIB, MIB
@@ -314,3 +315,8 @@ def test_a_patch_newer_than_the_table_is_resolved_as_of_its_series(version, date
     stages = failing("import", "TypeError: new")
     state = snapshot(f"tensorflow {version}", "jax 0.4.1", stages=stages, suspects={"import": ("jax",)})
     assert {fix.change.as_of for fix in fixes_for(state, stages[-1])} - {""} == dates
+
+
+@pytest.mark.parametrize(("module", "safety"), [("tensor", "manual"), ("tensorflwo", "manual"), ("kerasfoo", "unsafe")])
+def test_no_package_is_offered_for_a_misspelling_of_tensorflow(module, safety):
+    assert [fix.safety for fix in guesses(snapshot("tensorflow 2.5.3"), [module])][-1] == safety

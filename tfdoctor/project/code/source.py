@@ -118,6 +118,8 @@ def _unparsed(block: Block, error: SyntaxError, text: str) -> Unread:
     number = error.lineno or 1
     line = "".join(re.split(r"\r\n?|\n", text, maxsplit=number)[number - 1 : number])[:1000]
     is_python_2 = bool(_PYTHON_2.search(line)) or isinstance(error, TabError) or "leading zeros" in error.msg
+    if not block.cell and re.match(r"\s*(!|%%?[a-z])", line):
+        return Unread(block.place(number), "only a notebook can run a line that starts with ! or %, so remove it")
     return Unread(block.place(number), error.msg, is_python_2)
 
 

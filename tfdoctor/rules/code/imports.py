@@ -87,6 +87,10 @@ def guesses(snapshot: Snapshot, modules: Sequence[str], named: str = "") -> Iter
     for group in [likely, *({module: name} for module, name in likely.items() if len(likely) > 1)] if likely else ():
         summary = f"Install {listing(group.values())}, after checking that it has the names that the code uses"
         yield replace(install(snapshot, summary, *group.values()), change=Change(find=tuple(group)))
+    # Names like these are what people who publish harmful packages wait for.
+    meant = {module: right for module in modules if (right := _misspells(module))}
+    yield from (manual(f"If {wrong} is a misspelling, write {right}") for wrong, right in meant.items())
+    modules = [module for module in modules if module not in meant]
     names = [name for module in modules if not snapshot.packages.get(name := normalised(named or module))]
     if names and all(re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name) for name in names):
         yield install(
@@ -95,6 +99,13 @@ def guesses(snapshot: Snapshot, modules: Sequence[str], named: str = "") -> Iter
             *names,
             safety="unsafe",
         )
+
+
+def _misspells(module: str) -> str:
+    import difflib
+
+    alike = difflib.get_close_matches(module, ("tensorflow", "keras"), n=1, cutoff=0.75)
+    return next((right for right in alike if len(module) <= len(right) + 1), "")
 
 
 def _absent(snapshot: Snapshot) -> Iterator[Use]:
