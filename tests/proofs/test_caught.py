@@ -16,6 +16,10 @@ TRACEBACK = f'Traceback (most recent call last):\n  File "run.py", line 3, in <m
         (f"2026-01-02 10:00:01 - ERROR - Experiment 1 failed: {NO_LR}\nloss: 0.5\n" * 2, f"AttributeError: {NO_LR}"),
         (f"Error: {NO_LR}\n{TRACEBACK}", f"AttributeError: {NO_LR}"),
         (
+            "Error loading model: Unrecognized keyword arguments: ['optional']\nFailed to load model.\n",
+            "ValueError: Unrecognized keyword arguments: ['optional']",
+        ),
+        (
             "Error loading model: Unrecognized keyword arguments: ['batch_shape']\n * Running on port 5000\n",
             "ValueError: Unrecognized keyword arguments: ['batch_shape']",
         ),

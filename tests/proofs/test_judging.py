@@ -226,6 +226,14 @@ def test_a_job_that_builds_its_graph_past_the_limit_gets_more_time(patient, run)
     assert job.passed
 
 
+@pytest.mark.parametrize(("after", "seen"), [("", "showing"), ("print('more')", "waiting")])
+def test_a_figure_that_stays_open_in_the_last_statement_is_the_end(patient, run, after, seen):
+    patient.index.add("matplotlib", "3.0", "def pause(seconds):\n    __import__('time').sleep(seconds)")
+    patient.index.install(patient.python, "matplotlib")
+    job = run(f"import matplotlib\nmatplotlib.pause(1000)\n{after}", timeout=3)
+    assert (job.passed, job.seen) == (not after, seen)
+
+
 def test_a_server_that_watches_its_files_is_serving(patient, run):
     patient.index.add("werkzeug", "1.0")
     patient.index.install(patient.python, "werkzeug")

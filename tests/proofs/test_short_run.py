@@ -73,7 +73,9 @@ def test_the_code_after_the_training_runs_and_leaves_nothing(run, tmp_path):
         ("keras.Model().predict_classes()", True),
         ("open('weights-05.h5')", False),
         ("assert history['loss'][-1] < 0.1", False),
-        ("print(best_model)", False),
+        ("print(best_model); best_model = 1", False),
+        ("print(misspelled)", True),
+        ("raise OSError('Cannot assign a device for operation')", True),
         ("max([])", False),
         ("None.save()", False),
     ],
@@ -211,4 +213,61 @@ def test_each_keras_is_cut_short(project, tmp_path, monkeypatch, python, keras, 
     words = [program] if program.endswith(".ipynb") else ["python", program]
     with runs_in_project(False, print, lambda _: None) as runs:
         job = runs.run(words, read_interpreter(python())[0], 30)
+    assert job.interrupted and job.hid_nothing, (job.short or job).stage.stderr[-3000:]
+
+
+IN_A_SESSION = """
+import tensorflow as tf
+weights = tf.Variable(tf.ones((500, 500)))
+step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.matmul(weights, weights)), tf.Variable(0))
+session = tf.Session()
+session.run(tf.global_variables_initializer())
+train, look = lambda: session.run({"step": [step]}), lambda: session.run(weights)
+"""
+ON_BATCHES = """
+import numpy as np, tensorflow as tf
+model = tf.keras.models.Sequential([tf.keras.layers.Dense(2000, input_shape=(2000,)), tf.keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+@tf.function
+def count(limit):
+    total = 0
+    for _ in range(limit):
+        total += 1
+    return total
+assert count(tf.constant(7)) == count(7) == 7
+x = np.zeros((500, 2000))
+train, look = lambda: model.train_on_batch(x, x[:, 0]), lambda: model(x[:1])
+"""
+LOOPS = """
+seen, kept = [], range(10)
+for number in range(10):
+    look()
+    seen.append(number)
+for fold in range(3):
+    for epoch in range(1, 10**6):
+        for _ in range(10**6):
+            train()
+        seen.append(epoch)
+assert seen == list(kept) + [1, 10**6 - 1] * 3 and kept[3] == 3
+"""
+
+
+@pytest.mark.real
+@pytest.mark.parametrize(
+    ("python", "start", "program"),
+    [
+        (standalone_keras, IN_A_SESSION, "train.ipynb"),
+        (support.keras2_python, ON_BATCHES, "train.py"),
+        (support.keras3_python, ON_BATCHES, "train.py"),
+    ],
+    ids=["session", "keras-2", "keras-3"],
+)
+def test_only_the_long_loops_that_train_are_cut_short(project, tmp_path, monkeypatch, python, start, program):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    Path("train.py").write_text(start + LOOPS)
+    write(Path("train.ipynb"), start, LOOPS)
+    words = [program] if program.endswith(".ipynb") else ["python", program]
+    with runs_in_project(False, print, lambda _: None) as runs:
+        job = runs.run(words, read_interpreter(python())[0], 25)
     assert job.interrupted and job.hid_nothing, (job.short or job).stage.stderr[-3000:]

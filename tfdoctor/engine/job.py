@@ -77,6 +77,7 @@ def how_it_went(job: Job) -> str:
         "training": f"trained for {seconds}{left_out}; {rest}",
         "computing": f"computed for {seconds}{left_out}, but printed no training step; {rest}",
         "asking": f"trained, and then asked for input after {seconds}{left_out}; {rest}",
+        "showing": f"ran to its last statement, and was showing a figure there after {seconds}",
         "serving": f"was serving on {job.where} after {seconds}{_what_was_tried(job)}",
         "preparing": f"was busy after {seconds}{at}, but had not imported TensorFlow yet",
         "importing": f"was still importing after {seconds}{at}",
@@ -92,7 +93,8 @@ def _how_far(short: Job) -> str:
     if short.ran_to_its_end:
         return f"it ran to its {'last cell' if short.cell else 'end'}"
     place = f"cell {short.cell}" if short.cell else short.where.partition(",")[0]
-    return f"it got only to {place}" if place else "it did not get to its end"
+    why = "it asked for input" if short.seen == "asking" else "it stopped" if short.stage.broke else "its time ran out"
+    return f"{why} at {place}" if place else f"{why} before the end"
 
 
 def _what_was_tried(job: Job) -> str:

@@ -1,6 +1,7 @@
-"""Cuts each of Keras's trainings to one short epoch, so that the code after it runs. The witness loads it.
+"""Cuts each of Keras's trainings to one short epoch, and a training loop to two rounds, so that the code after it runs.
 
-It imports no module that a script could shadow, until Keras has. Python 2.7 must be able to load it too.
+The witness loads it. It imports no module that a script could shadow, until Keras has.
+Python 2.7 must be able to load it too.
 """
 
 import sys
@@ -23,6 +24,9 @@ _PARAMETERS = {
     ),
 }
 _USUAL_BATCH, _BATCHES, _MOST_EPOCHS = 32, 2, 10**5
+# A shorter loop is more often over folds or models than over epochs, and each of its rounds may be needed later.
+_MOST_WHOLE_ROUNDS = 5
+_LOOP = r"\s*for [\w, ]+ in (tqdm[\w.]*\()?x?range\((?!.*range\()"
 
 
 class _Call:
@@ -99,8 +103,87 @@ def _lengthen(history, epochs):
             values += values[-1:] * lacking
 
 
-def _shortened(method, original, mark):
-    # type: (str, Any, str) -> Any
+class _Loops:
+    """A program's own `for ... in range(...)` goes on to its last round, once a round has trained."""
+
+    def __init__(self, mark):
+        # type: (str) -> None
+        self._mark, self._steps = mark, 0
+
+    def note_a_step(self):
+        # type: () -> None
+        self._steps += 1
+        open(self._mark, "a").close()
+
+    def reach_into_the_program(self):
+        # type: () -> None
+        import os
+
+        builtins = vars(sys.modules.get("builtins" if sys.version_info[0] > 2 else "__builtin__"))
+        for name, module in list(sys.modules.items()):
+            names = vars(module) if type(module) is type(sys) else {}
+            file = os.path.abspath(names.get("__file__") or os.sep)
+            if name == "__main__" or (file.startswith(os.getcwd() + os.sep) and "-packages" not in file):
+                for function in {"range", "xrange"}.intersection(builtins).difference(names):
+                    names[function] = self._in_place_of(builtins[function])
+
+    def _in_place_of(self, original):
+        # type: (Any) -> Any
+        import linecache
+        import re
+
+        def numbers(*limits):  # type: ignore[no-untyped-def]
+            caller = sys._getframe(1)
+            if "autograph" in caller.f_code.co_filename:
+                # Under tf.function a limit may be a tensor, and AutoGraph has its own `range` for that.
+                name = caller.f_globals["__name__"].partition("autograph")[0] + "autograph.operators.py_builtins"
+                return getattr(sys.modules.get(name), "range_", original)(*limits)
+            whole = original(*limits)
+            line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+            return self._cut(whole) if re.match(_LOOP, line) and len(whole) > _MOST_WHOLE_ROUNDS else whole
+
+        # By this, AutoGraph leaves it as it is.
+        numbers.autograph_info__ = None  # type: ignore[attr-defined]
+        return numbers
+
+    def _cut(self, whole):
+        # type: (Any) -> Any
+        for number in whole:
+            steps = self._steps
+            yield number
+            if self._steps > steps and number != whole[-1]:
+                yield whole[-1]
+                return
+
+
+def _trains(fetches, graph):
+    # type: (Any, Any) -> bool
+    """Whether a session is asked to run an optimizer's operation, or one that waits for it."""
+    if isinstance(fetches, (list, tuple, dict)):
+        return any(_trains(one, graph) for one in (fetches.values() if isinstance(fetches, dict) else fetches))
+    operation = getattr(fetches, "op", fetches)
+    steps = [id(getattr(step, "op", step)) for step in graph.get_collection("train_op")]
+    return id(operation) in steps or any(id(one) in steps for one in getattr(operation, "control_inputs", ()))
+
+
+def _before(owner, method, action):
+    # type: (Any, str, Any) -> None
+    import functools
+
+    original = vars(owner).get(method)
+    if original is None:
+        return
+
+    @functools.wraps(original)
+    def call(*placed, **named):  # type: ignore[no-untyped-def]
+        action(*placed, **named)
+        return original(*placed, **named)
+
+    setattr(owner, method, call)
+
+
+def _shortened(method, original, loops):
+    # type: (str, Any, _Loops) -> Any
     import functools
     import inspect
 
@@ -109,7 +192,7 @@ def _shortened(method, original, mark):
         call = _Call(method, placed, named)
         epochs = call["epochs"] or 0
         _shorten(call)
-        open(mark, "a").close()
+        loops.note_a_step()
         history = original(model, *call.placed, **call.named)
         _lengthen(history, epochs)
         return history
@@ -120,25 +203,46 @@ def _shortened(method, original, mark):
     return train
 
 
+def _is_a_trainer(owner):
+    # type: (Any) -> bool
+    return "fit" in vars(owner) or owner.__name__ == "BaseSession"
+
+
 class Shortener:
-    """A finder that finds nothing. Keras always imports more after the module that trains, and it is changed then."""
+    """A finder that finds nothing. More is always imported after a module that trains, and it is changed then."""
 
     def __init__(self, mark):
         # type: (str) -> None
-        self._mark = mark
+        self._loops = _Loops(mark)
         self._waiting = set()  # type: set[str]
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, object, object) -> None
         for module in list(self._waiting):
             for one in list(getattr(sys.modules.get(module), "__dict__", {}).values()):
-                if issubclass(type(one), type) and "fit" in vars(one) and one.__module__ == module:
+                if issubclass(type(one), type) and one.__module__ == module and _is_a_trainer(one):
+                    # First, since the change imports modules itself.
                     self._waiting.discard(module)
-                    for method in set(_PARAMETERS).intersection(vars(one)):
-                        setattr(one, method, _shortened(method, vars(one)[method], self._mark))
+                    self._change(one)
         parts = name.split(".")
-        if {"keras", "tf_keras"}.intersection(parts) and parts[-1] in ("training", "training_v1", "trainer"):
+        is_of_keras = {"keras", "tf_keras"}.intersection(parts) and parts[-1] in ("training", "training_v1", "trainer")
+        if is_of_keras or parts[-3:] == ["python", "client", "session"]:
             self._waiting.add(name)
+
+    def _change(self, owner):
+        # type: (Any) -> None
+        loops = self._loops
+
+        def note(session, fetches=None, *_, **__):  # type: ignore[no-untyped-def]
+            if _trains(fetches, session.graph):
+                loops.note_a_step()
+
+        _before(owner, "run", note)
+        _before(owner, "train_on_batch", lambda *_, **__: loops.note_a_step())
+        for method in set(_PARAMETERS).intersection(vars(owner)):
+            setattr(owner, method, _shortened(method, vars(owner)[method], loops))
+        # A session or a model is made before the loop that trains it begins.
+        _before(owner, "__init__", lambda *_, **__: loops.reach_into_the_program())
 
     def find_module(self, name, path=None):
         # type: (str, object) -> None

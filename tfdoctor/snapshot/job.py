@@ -9,13 +9,15 @@ from tfdoctor.snapshot.stage import Stage
 
 # How a run was last seen. "elsewhere" is in another Python than the target, and "unseen" in none that was witnessed.
 # "preparing" is busy with other work, before it has imported TensorFlow. "caught" has printed an error that it caught.
-# "asking" is a notebook that has trained, and then wants input from a person.
+# "asking" is a notebook that has trained, and then wants input from a person. "showing" waits with a figure
+# open, in the last statement of its script.
 Seen = Literal[
     "ended",
     "training",
     "computing",
     "serving",
     "asking",
+    "showing",
     "preparing",
     "importing",
     "building",
@@ -53,8 +55,8 @@ class Job(Struct, frozen=True):
     # Whether one of its Pythons held a context on an NVIDIA card as it ended. None if one that had loaded TensorFlow
     # could not be asked.
     used_gpu: bool | None = None
-    # It was computing at the time limit, in or after a training of Keras's.
-    has_called_fit: bool = False
+    # It was computing at the time limit, in or after a kind of training that a short run shortens.
+    can_be_cut_short: bool = False
     # Its training was cut short.
     is_short: bool = False
     # Of a run that passed at the time limit: the short one that followed, if that got to its training.

@@ -30,7 +30,9 @@ def caught_error(output: str) -> str:
         reports = list(_REPORT.finditer(line))
         said = [line.partition(": ")[2]] if line in printed else [report[1] for report in reversed(reports)]
         error = next(filter(None, map(_with_class, said)), "")
-        if error and not (is_harmless(line) or _OPTIONAL.search(line)):
+        # A model's settings, which the message may quote, have names such as 'optional'.
+        words = re.sub(r"'\w+'", "", line) if error else ""
+        if error and not (is_harmless(words) or _OPTIONAL.search(words)):
             places[error].append(place)
     for error, (*earlier, last) in places.items():
         after = "\n".join(lines[last + 1 :])

@@ -12,7 +12,7 @@ from tfdoctor.logs.log import read_text
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.caught import caught_error
 from tfdoctor.repair.proofs.deaths import Death, deaths_among
-from tfdoctor.repair.proofs.script_lines import has_imports_after
+from tfdoctor.repair.proofs.script_lines import has_imports_after, is_last_statement
 from tfdoctor.repair.proofs.visit import Page
 from tfdoctor.repair.proofs.witness import Witnessed
 from tfdoctor.rules.shared.blame import blame
@@ -38,6 +38,7 @@ _SERVER_LOOPS = re.compile(
 _GRAPH_BUILDERS = re.compile(
     r"tensorflow\w*[\\/]python[\\/](framework[\\/](op_def_library|func_graph)|ops[\\/](variable_scope|gradients\w*))\.py$"
 )
+_TRAINERS = re.compile(r"keras.* (fit|fit_generator|train_on_batch)$|tensorflow\w*.python.client.session\.py run$")
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
@@ -102,7 +103,7 @@ def judged(run: Sighting, target: Interpreter) -> Job:
         survived=tuple(dict.fromkeys(survived)),
         answer=run.answer,
         ran_its_page=run.page == "ran",
-        has_called_fit=seen in ("training", "computing") and _has_called_fit(run, own),
+        can_be_cut_short=seen in ("training", "computing") and _can_be_cut_short(run, own),
     )
 
 
@@ -178,6 +179,8 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
         return "importing", _place(importing)
     if not (run.answer or any(python.asked_for_tensorflow for python in own)) or not alive:
         return ("preparing" if alive and (run.is_busy or run.ports) else "waiting"), place
+    if len(stacks) == 1 and _ends_with_a_figure(stacks[0]):
+        return "showing", place
     files = [frame.file for stack in stacks for frame in stack]
     is_server = run.ports and not run.page and not any(map(_NO_SERVERS.search, files))
     if run.is_busy and (run.has_trained or not (is_server and any(map(_RELOADERS.search, files)))):
@@ -187,10 +190,20 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
     return ("serving", port) if is_server and not run.keeps_visitor_waiting else ("waiting", place)
 
 
-def _has_called_fit(run: Sighting, own: Sequence[Witnessed]) -> bool:
-    frames = (frame for python in own if python.pid in run.alive for frame in python.stack)
-    is_in_fit = any(frame.function in ("fit", "fit_generator") and "keras" in frame.file for frame in frames)
-    return is_in_fit or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
+def _can_be_cut_short(run: Sighting, own: Sequence[Witnessed]) -> bool:
+    """Python 2 shows no stack, so there it is always tried."""
+    alive = [python for python in own if python.pid in run.alive]
+    calls = (f"{frame.file} {frame.function}" for python in alive for frame in python.stack)
+    is_unseen = any(python.has_no_stack and python.asked_for_tensorflow for python in alive)
+    return is_unseen or any(map(_TRAINERS.search, calls)) or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
+
+
+def _ends_with_a_figure(stack: Sequence[Frame]) -> bool:
+    """As with `plt.show()` on a desktop, or a long `plt.pause()`."""
+    script, *inner = reversed(stack)
+    called = next((frame for frame in inner if frame.function != "wrapper"), script)
+    is_showing = called.function in ("show", "pause") and "matplotlib" in called.file
+    return is_showing and is_last_statement(script.file, script.line)
 
 
 def _is_importing(stack: Sequence[Frame]) -> bool:

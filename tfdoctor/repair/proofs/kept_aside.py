@@ -19,7 +19,7 @@ def what_is_kept(runs: Sequence[RunFiles]) -> list[str]:
     sentences = []
     if outputs := [run.output for run in runs if run.output.exists()]:
         where = outputs[0] if len(outputs) == 1 else outputs[0].parent.with_name("run-*") / "output"
-        sentences.append(f"The output of unfinished runs ({_listed(_names(outputs))}) was moved to {where}")
+        sentences.append(f"What unfinished runs wrote ({_listed(_names(outputs))}) was taken back, and is in {where}")
     for run in runs:
         if run.replaced.exists():
             names = _listed(_names([run.replaced]))

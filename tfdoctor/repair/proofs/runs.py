@@ -60,7 +60,7 @@ class Runs:
             files.end_well()
             return job
         self._take_back(files)
-        if not (job.passed and job.has_called_fit):
+        if not (job.passed and job.can_be_cut_short):
             return job
         short = short or self._short_run(words, interpreter, timeout)
         return short if short and short is self._late_failure else replace(job, short=short)

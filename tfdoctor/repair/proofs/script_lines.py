@@ -1,11 +1,32 @@
 """What the user's script says around a line at which the witness saw it."""
 
 import ast
+import contextlib
+import re
 from pathlib import Path
+
+from tfdoctor.errors import DoctorError
+from tfdoctor.text import read_text
 
 
 def has_imports_after(file: str, line: int) -> bool:
     return any(isinstance(node, ast.Import | ast.ImportFrom) and node.lineno > line for node in _parsed(file).body)
+
+
+def is_last_statement(file: str, line: int) -> bool:
+    """In no loop, and with nothing after it."""
+    body = _parsed(file).body
+    while body and isinstance(body[-1], ast.If | ast.With):
+        body = body[-1].body
+    return bool(body) and isinstance(body[-1], ast.Expr) and body[-1].lineno == line
+
+
+def never_binds(file: str, name: str) -> bool:
+    """Whether no line of a script or a notebook could give the name a value. False if that is not known."""
+    binding = rf"{name}\b[\w ,*)\]]*(:.*|[-+*/|&])?=(?!=)|(def|class|import|as|global|for|with) [^:=\n]*\b{name}\b"
+    with contextlib.suppress(DoctorError):
+        return not re.search(rf"{binding}|\b(exec|globals|locals|setattr)\(|%store", read_text(Path(file)))
+    return False
 
 
 def gives_up_without(file: str, line: int) -> bool:

@@ -11,9 +11,11 @@ from pathlib import Path
 
 from tfdoctor.collect.child import BYTECODE_FOLDER, LAUNCHER
 from tfdoctor.journal.checkpoint import is_bytecode, is_within
+from tfdoctor.logs.failure import OWN
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.extent import NO_FILES, Extent
 from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
+from tfdoctor.repair.proofs.script_lines import never_binds
 from tfdoctor.repair.proofs.write_watch import Kind
 from tfdoctor.rules.shared.blame import blame
 from tfdoctor.snapshot.job import Job
@@ -22,6 +24,9 @@ from tfdoctor.snapshot.job import Job
 _NEVER_OF_THE_TRAINING = ("AttributeError", "TypeError", "ValueError", "KeyError")
 # Each release of Matplotlib writes it anew, and an old one fails if it cannot.
 _FONT_CACHE = re.compile(r"(?i)matplotlib/fontlist[^/]*$")
+_WHATEVER_THE_MODEL = re.compile(
+    r"Cannot assign a device|parameter of \S+ must be an (object implementing|instance of)"
+)
 _QUOTED = re.compile(r"""(['"])(\w[\w ./-]{2,80})\1""")
 
 
@@ -72,6 +77,10 @@ class ShortRun:
         failure = failure_of(job.stage) if job.stage.broke else None
         if failure is None or failure.own_frame is None or self._was_held_back:
             return False
+        if _WHATEVER_THE_MODEL.search(failure.message):
+            return True
+        if failure.raiser == OWN and (unset := re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)):
+            return never_binds(re.sub(r", cell \d+$", "", failure.own_frame.file), unset[1])
         found = blame(failure)
         if found.points_to_packages:
             return failure.exception in (*_NEVER_OF_THE_TRAINING, "ImportError", "ModuleNotFoundError")

@@ -67,7 +67,9 @@ def ways_to(snapshot: Snapshot, setups: Sequence[Setup], standalone: bool) -> It
 def keras_3_stamp(snapshot: Snapshot) -> str:
     """The newest Keras 3 that saved a model which the program loads. No Keras 2 can then be the cure."""
     models = snapshot.code.models if snapshot.code else ()
-    stamps = (model.keras for model in models if model.keras.startswith("3.") and not model.optional)
+    # A program that loads its model under `try` needs it all the same, if the error that it caught stopped it.
+    is_caught = snapshot.job is not None and snapshot.job.seen == "caught"
+    stamps = (model.keras for model in models if model.keras.startswith("3.") and (is_caught or not model.optional))
     return max(stamps, key=as_version, default="")
 
 

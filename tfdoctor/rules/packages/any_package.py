@@ -137,7 +137,8 @@ class _Fixes(Parties):
     def _as_the_model_was_saved(self) -> Iterator[Fix]:
         """Each release of Keras 3 writes settings that the one before does not know."""
         keras, stamp = self.snapshot.packages.get("keras"), keras_3_stamp(self.snapshot)
-        if keras and stamp and "keras" in self.failure.packages and satisfies(keras.version, f">=3,<{stamp}"):
+        may_be_keras = "keras" in self.failure.packages or not self.failure.frames
+        if keras and stamp and may_be_keras and satisfies(keras.version, f">=3,<{stamp}"):
             summary = f"Install the Keras that saved the model, {stamp}"
             yield install(self.snapshot, summary, f"keras>={stamp},=={series(stamp)}.*")
 
