@@ -244,7 +244,8 @@ def test_an_added_package_with_no_release_of_the_projects_date_is_not_todays(pat
         assert [move.new for move in make_plan(snapshot, fix, Tools(snapshot), seek=None).moves] == ["0.1"]
 
 
-def test_the_models_stamp_decides_which_keras(patient, project):
+@pytest.mark.parametrize("form", ["{}", "try:\n    {}\nexcept Exception as error:\n    print('Error loading:', error)"])
+def test_the_models_stamp_decides_which_keras(patient, project, form):
     refuses = f"def load_model(file):\n    raise TypeError('Error when deserializing')\n{pretend.answering_anything()}"
     patient.index.add("keras", "3.13.2", pretend.answering_anything())
     patient.index.add("keras", "3.12.1", refuses)
@@ -254,7 +255,7 @@ def test_the_models_stamp_decides_which_keras(patient, project):
         model.writestr("metadata.json", json.dumps({"keras_version": "3.13.2"}))
         model.writestr("config.json", "{}")
     (project / "net.keras").write_bytes(archive.getvalue())
-    document = patient.fix("import keras\nkeras.load_model('net.keras')")
+    document = patient.fix("import keras\n" + form.format("keras.load_model('net.keras')"))
     assert (document["exit_status"], outcomes(document), patient.version("keras")) == (0, ["kept"], "3.13.2")
 
 

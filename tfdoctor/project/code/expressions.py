@@ -138,12 +138,12 @@ class Mentions:
             self._late_imports(callee, call, context)
         if not callee and type(call.func) is ast.Attribute and call.func.attr in usages.METHODS:
             callee = f"{usages.MODEL}.{call.func.attr}"
+        if callee.endswith(".load_model") and (file := usages.file_argument(call)):
+            self.found.append(Mention("model", file, call.lineno, context))
         if not callee or context.guarded:
             return
         for usage, releases in usages.dated_usages(callee, call):
             self.found.append(Mention("usage", usage, call.lineno, context, value=releases))
-        if callee.endswith(".load_model") and (file := usages.file_argument(call)):
-            self.found.append(Mention("model", file, call.lineno, context))
 
     def _late_imports(self, callee: str, call: ast.Call, context: Context) -> None:
         for module in late_imports.WANTED_BY.get(callee.rpartition(".")[2], ()):

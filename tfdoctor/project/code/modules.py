@@ -116,11 +116,11 @@ class Modules:
             seen.add(key)
             place, owner = context.block.place(line), context.owner if context.in_function else ""
             files = self.local.find(folder, name) if kind == "import" else None
-            if files is None and context.guarded and kind != "variable":
+            if files is None and context.guarded and kind not in ("variable", "model"):
                 continue
             is_like_import = kind == "import" or name in old_builtins
             if files is None and (not is_like_import or name.partition(".")[0] in FRAMEWORKS):
-                uncertain = context.conditional and kind == "import"
+                uncertain = (context.conditional and kind == "import") or (context.guarded and kind == "model")
                 steps.append(Step(kind, name, place, module, value, uncertain, context.under_main_test, owner))
                 continue
             # People put an import in a function or under an `if` so that the rest works without it.
