@@ -123,7 +123,8 @@ class _Loops:
         for name, module in list(sys.modules.items()):
             names = vars(module) if type(module) is type(sys) else {}
             file = os.path.abspath(names.get("__file__") or os.sep)
-            if name == "__main__" or (file.startswith(os.getcwd() + os.sep) and "-packages" not in file):
+            is_installed = "-packages" in file or file.startswith(os.path.dirname(os.__file__))
+            if name == "__main__" or (file.startswith(os.getcwd() + os.sep) and not is_installed):
                 for function in {"range", "xrange"}.intersection(builtins).difference(names):
                     names[function] = self._in_place_of(builtins[function])
 

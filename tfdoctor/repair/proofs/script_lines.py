@@ -29,6 +29,12 @@ def never_binds(file: str, name: str) -> bool:
     return False
 
 
+def sets_attribute(file: str, name: str) -> bool:
+    with contextlib.suppress(DoctorError):
+        return bool(re.search(rf"self\.{re.escape(name)} ?=(?!=)", read_text(Path(file))))
+    return False
+
+
 def gives_up_without(file: str, line: int) -> bool:
     """Whether the program ends at once if the import at this line fails. The witness cannot see these two ways."""
     tree = _parsed(file, if_it_has=(b"SystemExit", b"def main"))

@@ -15,7 +15,7 @@ from tfdoctor.logs.failure import OWN
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.extent import NO_FILES, Extent
 from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
-from tfdoctor.repair.proofs.script_lines import never_binds
+from tfdoctor.repair.proofs.script_lines import never_binds, sets_attribute
 from tfdoctor.repair.proofs.write_watch import Kind
 from tfdoctor.rules.shared.blame import blame
 from tfdoctor.snapshot.job import Job
@@ -79,15 +79,17 @@ class ShortRun:
             return False
         if _WHATEVER_THE_MODEL.search(failure.message):
             return True
+        file = re.sub(r", cell \d+$", "", failure.own_frame.file)
         if failure.raiser == OWN and (unset := re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)):
-            return never_binds(re.sub(r", cell \d+$", "", failure.own_frame.file), unset[1])
+            return never_binds(file, unset[1])
         found = blame(failure)
         if found.points_to_packages:
             return failure.exception in (*_NEVER_OF_THE_TRAINING, "ImportError", "ModuleNotFoundError")
         if failure.exception not in _NEVER_OF_THE_TRAINING or "NoneType" in failure.message:
             return False
         if failure.missing:
-            return not found.is_final
+            # A round of the loop that was left out may have set it.
+            return not found.is_final and not sets_attribute(file, failure.missing.name)
         # The error is about a word that the line spells out, such as a key or an option. A file may be a later epoch's.
         words = (word for _, word in _QUOTED.findall(failure.own_frame.source) if not re.search("[./]", word))
         return any(re.search(rf"""['"]{re.escape(word)}['"]""", failure.headline) for word in words)
