@@ -75,6 +75,8 @@ def test_the_code_after_the_training_runs_and_leaves_nothing(run, tmp_path):
         ("assert history['loss'][-1] < 0.1", False),
         ("print(best_model); best_model = 1", False),
         ("print(misspelled)", True),
+        ("self = keras.Model(); self.lr = keras.Model().lr", True),
+        ("self = keras.Model(); self.lr = 1; self.fit(lr=self.lr)", True),
         ("self = keras.Model(); print(self.best); self.best = 1", False),
         ("raise OSError('Cannot assign a device for operation')", True),
         ("max([])", False),

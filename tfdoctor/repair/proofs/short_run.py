@@ -87,9 +87,11 @@ class ShortRun:
             return failure.exception in (*_NEVER_OF_THE_TRAINING, "ImportError", "ModuleNotFoundError")
         if failure.exception not in _NEVER_OF_THE_TRAINING or "NoneType" in failure.message:
             return False
-        if failure.missing:
-            # A round of the loop that was left out may have set it.
-            return not found.is_final and not sets_attribute(file, failure.missing.name)
+        if missing := failure.missing:
+            # A round of the loop that was left out may have set an attribute of the program's own object.
+            read = re.search(rf"self\.{re.escape(missing.name)}\b(?! ?=[^=])", failure.own_frame.source)
+            is_own = missing.kind == "attribute" and read is not None
+            return not (found.is_final or (is_own and sets_attribute(file, missing.name)))
         # The error is about a word that the line spells out, such as a key or an option. A file may be a later epoch's.
         words = (word for _, word in _QUOTED.findall(failure.own_frame.source) if not re.search("[./]", word))
         return any(re.search(rf"""['"]{re.escape(word)}['"]""", failure.headline) for word in words)
