@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
 from tests import support
 from tests.proofs.test_notebooks import write
@@ -241,6 +242,29 @@ assert count(tf.constant(7)) == count(7) == 7
 x = np.zeros((500, 2000))
 train, look = lambda: model.train_on_batch(x, x[:, 0]), lambda: model(x[:1])
 """
+WITH_A_TAPE = """
+import tensorflow as tf
+from tqdm import tqdm, trange
+model, optimizer = tf.keras.models.Sequential([tf.keras.layers.Dense(500)]), tf.keras.optimizers.Adam()
+model.build((None, 500))
+{decorator}
+def step(x):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(model(x) ** 2)
+    optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables))
+    return loss
+batches, epochs = tf.data.Dataset.from_tensors(tf.ones((2000, 500))).repeat(), []
+for number, x in enumerate(batches.take(7)):
+    model(x)
+assert number == 6 and len([x for x in batches.take(7)]) == 7
+for fold in tqdm("abc"):
+    for epoch in trange(10**6):
+        for number, x in enumerate(batches):
+            print("loss:", float(step(x)))
+        epochs.append(epoch)
+assert epochs == [0, 10**6 - 1] * 3
+train, look = lambda: optimizer.apply_gradients([(v * 0, v) for v in model.trainable_variables]), lambda: model(x)
+"""
 LOOPS = """
 seen, kept = [], range(10)
 for number in range(10):
@@ -262,13 +286,17 @@ assert seen == list(kept) + [1, 10**6 - 1] * 3 and kept[3] == 3
         (standalone_keras, IN_A_SESSION, "train.ipynb"),
         (support.keras2_python, ON_BATCHES, "train.py"),
         (support.keras3_python, ON_BATCHES, "train.py"),
+        (support.keras2_python, WITH_A_TAPE.format(decorator="@tf.function"), "train.py"),
+        (support.keras3_python, WITH_A_TAPE.format(decorator=""), "train.py"),
     ],
-    ids=["session", "keras-2", "keras-3"],
+    ids=["session", "keras-2", "keras-3", "traced-tape", "eager-tape"],
 )
 def test_only_the_long_loops_that_train_are_cut_short(project, tmp_path, monkeypatch, python, start, program):
     monkeypatch.chdir(project)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     Path("train.py").write_text(start + LOOPS)
+    subprocess.run([find_uv_bin(), "pip", "install", "-q", "--target", tmp_path / "bars", "tqdm"], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "bars") * ("tqdm" in start))
     write(Path("train.ipynb"), start, LOOPS)
     words = [program] if program.endswith(".ipynb") else ["python", program]
     with runs_in_project(False, print, lambda _: None) as runs:

@@ -26,7 +26,12 @@ _PARAMETERS = {
 _USUAL_BATCH, _BATCHES, _MOST_EPOCHS = 32, 2, 10**5
 # A shorter loop is more often over folds or models than over epochs, and each of its rounds may be needed later.
 _MOST_WHOLE_ROUNDS = 5
-_LOOP = r"\s*for [\w, ]+ in (tqdm[\w.]*\()?x?range\((?!.*range\()"
+_OVER_A_RANGE = r"\s*for [\w, ]+ in x?range\((?!.*range\()"
+_OVER_ANYTHING = r"\s*for [^\]}]+ in .*:\s*(#|$)"
+# The ends of the names of the modules whose classes train, or hand out the batches.
+_OF_KERAS = ("training", "training_v1", "trainer", "optimizer", "optimizer_v2", "base_optimizer")
+_OF_OTHERS = (".python.client.session", ".python.data.ops.dataset_ops", "tqdm.std", "tqdm._tqdm", "tqdm.notebook")
+_ITERABLES = ("DatasetV2", "tqdm", "tqdm_notebook")
 
 
 class _Call:
@@ -104,11 +109,13 @@ def _lengthen(history, epochs):
 
 
 class _Loops:
-    """A program's own `for ... in range(...)` goes on to its last round, once a round has trained."""
+    """A program's own `for` loop ends once a round has trained. One over a range still gets its last round."""
 
     def __init__(self, mark):
         # type: (str) -> None
         self._mark, self._steps = mark, 0
+        # The steps of a tf.function are seen only at its first call, so the loops that led to one are remembered.
+        self._known = set()  # type: set[tuple[object, int]]
 
     def note_a_step(self):
         # type: () -> None
@@ -117,44 +124,85 @@ class _Loops:
 
     def reach_into_the_program(self):
         # type: () -> None
-        import os
-
         builtins = vars(sys.modules.get("builtins" if sys.version_info[0] > 2 else "__builtin__"))
-        for name, module in list(sys.modules.items()):
+        for module in list(sys.modules.values()):
             names = vars(module) if type(module) is type(sys) else {}
-            file = os.path.abspath(names.get("__file__") or os.sep)
-            is_installed = "-packages" in file or file.startswith(os.path.dirname(os.__file__))
-            if name == "__main__" or (file.startswith(os.getcwd() + os.sep) and not is_installed):
+            if _is_the_programs(names):
                 for function in {"range", "xrange"}.intersection(builtins).difference(names):
                     names[function] = self._in_place_of(builtins[function])
 
     def _in_place_of(self, original):
         # type: (Any) -> Any
-        import linecache
-        import re
-
         def numbers(*limits):  # type: ignore[no-untyped-def]
             caller = sys._getframe(1)
             if "autograph" in caller.f_code.co_filename:
                 # Under tf.function a limit may be a tensor, and AutoGraph has its own `range` for that.
                 name = caller.f_globals["__name__"].partition("autograph")[0] + "autograph.operators.py_builtins"
                 return getattr(sys.modules.get(name), "range_", original)(*limits)
-            whole = original(*limits)
-            line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
-            return self._cut(whole) if re.match(_LOOP, line) and len(whole) > _MOST_WHOLE_ROUNDS else whole
+            whole, loop = original(*limits), _loop_at(caller, _OVER_A_RANGE)
+            return self._cut(whole, loop, [whole[-1]]) if loop and len(whole) > _MOST_WHOLE_ROUNDS else whole
 
-        # By this, AutoGraph leaves it as it is.
-        numbers.autograph_info__ = None  # type: ignore[attr-defined]
-        return numbers
+        return _as_it_is(numbers)
 
-    def _cut(self, whole):
-        # type: (Any) -> Any
-        for number in whole:
+    def cut_loops_over(self, owner):
+        # type: (Any) -> None
+        original = vars(owner)["__iter__"]
+
+        def items(whole):  # type: ignore[no-untyped-def]
+            caller = sys._getframe(1)
+            loop = _is_the_programs(caller.f_globals) and _loop_at(caller, _OVER_ANYTHING)
+            # A progress bar knows its length, and may well be over a few folds.
+            is_short = 0 < (getattr(whole, "total", None) or 0) <= _MOST_WHOLE_ROUNDS
+            if not loop or is_short:
+                return original(whole)
+            numbers = getattr(whole, "iterable", ())  # type: Any
+            return self._cut(original(whole), loop, [numbers[-1]] if _is_a_range(numbers) else [])
+
+        owner.__iter__ = _as_it_is(items)
+
+    def _cut(self, whole, loop, ending):
+        # type: (Any, Any, list[int]) -> Any
+        for item in whole:
             steps = self._steps
-            yield number
-            if self._steps > steps and number != whole[-1]:
-                yield whole[-1]
+            yield item
+            if self._steps > steps or loop in self._known:
+                self._known.add(loop)
+                self._steps += 1
+                for last in ending:
+                    if last != item:
+                        yield last
                 return
+
+
+def _is_a_range(numbers):
+    # type: (Any) -> Any
+    return type(numbers).__name__ in ("range", "xrange") and len(numbers)
+
+
+def _is_the_programs(names):
+    # type: (dict[str, Any]) -> bool
+    """For the variables of a module."""
+    import os
+
+    file = os.path.abspath(names.get("__file__") or os.sep)
+    is_installed = "-packages" in file or file.startswith(os.path.dirname(os.__file__))
+    return names.get("__name__") == "__main__" or (file.startswith(os.getcwd() + os.sep) and not is_installed)
+
+
+def _loop_at(frame, pattern):
+    # type: (Any, str) -> tuple[object, int] | None
+    import linecache
+    import re
+
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    return (file, line) if re.match(pattern, linecache.getline(file, line)) else None
+
+
+def _as_it_is(function):
+    # type: (Any) -> Any
+    """AutoGraph does not rewrite a function that has this mark."""
+    function.autograph_info__ = None
+    return function
 
 
 def _trains(fetches, graph):
@@ -180,7 +228,7 @@ def _before(owner, method, action):
         action(*placed, **named)
         return original(*placed, **named)
 
-    setattr(owner, method, call)
+    setattr(owner, method, _as_it_is(call))
 
 
 def _shortened(method, original, loops):
@@ -204,9 +252,11 @@ def _shortened(method, original, loops):
     return train
 
 
-def _is_a_trainer(owner):
+def _is_of_interest(owner):
     # type: (Any) -> bool
-    return "fit" in vars(owner) or owner.__name__ == "BaseSession"
+    if owner.__name__ in _ITERABLES:
+        return "__iter__" in vars(owner)
+    return owner.__name__ == "BaseSession" or "fit" in vars(owner) or "apply_gradients" in vars(owner)
 
 
 class Shortener:
@@ -221,28 +271,31 @@ class Shortener:
         # type: (str, object, object) -> None
         for module in list(self._waiting):
             for one in list(getattr(sys.modules.get(module), "__dict__", {}).values()):
-                if issubclass(type(one), type) and one.__module__ == module and _is_a_trainer(one):
+                if issubclass(type(one), type) and one.__module__ == module and _is_of_interest(one):
                     # First, since the change imports modules itself.
                     self._waiting.discard(module)
                     self._change(one)
         parts = name.split(".")
-        is_of_keras = {"keras", "tf_keras"}.intersection(parts) and parts[-1] in ("training", "training_v1", "trainer")
-        if is_of_keras or parts[-3:] == ["python", "client", "session"]:
+        if ({"keras", "tf_keras"}.intersection(parts) and parts[-1] in _OF_KERAS) or name.endswith(_OF_OTHERS):
             self._waiting.add(name)
 
     def _change(self, owner):
         # type: (Any) -> None
         loops = self._loops
+        if owner.__name__ in _ITERABLES:
+            loops.cut_loops_over(owner)
+            return
 
         def note(session, fetches=None, *_, **__):  # type: ignore[no-untyped-def]
             if _trains(fetches, session.graph):
                 loops.note_a_step()
 
         _before(owner, "run", note)
-        _before(owner, "train_on_batch", lambda *_, **__: loops.note_a_step())
+        for method in ("train_on_batch", "apply_gradients"):
+            _before(owner, method, lambda *_, **__: loops.note_a_step())
         for method in set(_PARAMETERS).intersection(vars(owner)):
             setattr(owner, method, _shortened(method, vars(owner)[method], loops))
-        # A session or a model is made before the loop that trains it begins.
+        # A session, a model or an optimizer is made before the loop that trains it begins.
         _before(owner, "__init__", lambda *_, **__: loops.reach_into_the_program())
 
     def find_module(self, name, path=None):

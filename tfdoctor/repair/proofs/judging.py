@@ -38,7 +38,12 @@ _SERVER_LOOPS = re.compile(
 _GRAPH_BUILDERS = re.compile(
     r"tensorflow\w*[\\/]python[\\/](framework[\\/](op_def_library|func_graph)|ops[\\/](variable_scope|gradients\w*))\.py$"
 )
-_TRAINERS = re.compile(r"keras.* (fit|fit_generator|train_on_batch)$|tensorflow\w*.python.client.session\.py run$")
+_TRAINERS = re.compile(
+    r"keras.* (fit|fit_generator|train_on_batch|apply_gradients)$"
+    r"|tensorflow\w*.python.(client.session\.py run|eager.backprop\.py gradient)$"
+)
+# A loop with a GradientTape may be anywhere in these, and so may one that only predicts.
+_MAY_TRAIN = re.compile(r"-packages[\\/](tensorflow\w*|keras|tf_keras)[\\/]")
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
@@ -193,7 +198,9 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
 def _can_be_cut_short(run: Sighting, own: Sequence[Witnessed]) -> bool:
     """Python 2 shows no stack, so there it is always tried."""
     alive = [python for python in own if python.pid in run.alive]
-    calls = (f"{frame.file} {frame.function}" for python in alive for frame in python.stack)
+    calls = [f"{frame.file} {frame.function}" for python in alive for frame in python.stack]
+    if run.has_trained and any(map(_MAY_TRAIN.search, calls)):
+        return True
     is_unseen = any(python.has_no_stack and python.asked_for_tensorflow for python in alive)
     return is_unseen or any(map(_TRAINERS.search, calls)) or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
 
