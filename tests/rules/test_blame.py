@@ -143,6 +143,7 @@ def test_an_attribute_that_keras_never_had_is_not_put_down_to_its_release(error,
     ("error", "rule", "words"),
     [
         ('pyglet.canvas.xlib.NoSuchDisplayException: Cannot connect to "None"', "code-outside-failure", "no display"),
+        (f"LookupError: \n{'*' * 70}\n  Resource punkt not found.", "code-outside-failure", "Error: Resource punkt"),
         ("RuntimeError: the table is empty", "package-import-failure", "pyglet fails"),
     ],
 )

@@ -1,5 +1,6 @@
 """One failure, in the same form whether the self-test, the user's command or a pasted log showed it."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -114,7 +115,8 @@ class Failure(Struct, frozen=True, kw_only=True):
 
     @property
     def headline(self) -> str:
-        first = self.message.partition("\n")[0]
+        # NLTK draws a line of stars above its message.
+        first = re.sub(r"\A(\*{9,}|={9,}|-{9,})\s+", "", self.message).partition("\n")[0]
         if not first and self.frames and self.frames[-1].source.startswith("assert "):
             first = self.frames[-1].source
         text = (

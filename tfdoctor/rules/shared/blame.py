@@ -130,7 +130,8 @@ def blame_of(snapshot: Snapshot, stage: Stage) -> Blame:
             return Blame(Fault.PROGRAM, "The command was given the wrong arguments.")
         return Blame(Fault.UNDECIDED, "It ended with no error that says why.")
     found = blame(failure, snapshot.traces.get(stage.name), has_keras_3(snapshot))
-    if (stage.module or stage.package) and not found.points_to_packages:
+    is_outside = found.fault is Fault.OUTSIDE and not found.is_general
+    if (stage.module or stage.package) and not (found.points_to_packages or is_outside):
         return Blame(Fault.ENVIRONMENT, "A package fails while it is imported.")
     return found
 
