@@ -12,8 +12,8 @@ Status = Literal["ok", "error", "warning", "skipped", "unknown"]
 
 # Beside the hook.
 CUDA_FOLDER = "_tfdoctor_cuda"
-# A variable that probe/hook.py reads.
-CHANNELS_FIRST = "TFDOCTOR_CHANNELS_FIRST"
+# Variables that probe/hook.py reads.
+CHANNELS_FIRST, SOFT_PLACEMENT = "TFDOCTOR_CHANNELS_FIRST", "TFDOCTOR_SOFT_PLACEMENT"
 GRAVITY: dict[Severity, int] = {"error": 0, "warning": 1, "info": 2}
 
 

@@ -41,6 +41,31 @@ class _ChannelsFirst:
     find_module = find_spec
 
 
+class _SoftPlacement:
+    """Lets the CPU stand in for a GPU in every session, as TensorFlow 2 does outside of sessions."""
+
+    _module = ""
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> None
+        module = sys.modules.get(self._module)  # type: Any
+        if name.endswith(".python.client.session"):
+            self._module = name
+        elif hasattr(module, "BaseSession"):
+            self._module, start = "", module.BaseSession.__init__
+
+            def start_softly(session, target="", graph=None, config=None):  # type: ignore[no-untyped-def]
+                # From TensorFlow 1.14, a session with no settings takes those of tf.config.
+                usual = getattr(module.context.context(), "config", None) if hasattr(module, "context") else None
+                config = config or usual or module.config_pb2.ConfigProto()
+                config.allow_soft_placement = True
+                start(session, target, graph, config)
+
+            module.BaseSession.__init__ = start_softly
+
+    find_module = find_spec
+
+
 def _give_old_keras(home):
     # type: (str) -> None
     """Keras 0 and 1 ignore KERAS_HOME, and write settings to ~/.keras that today's Keras misreads or refuses."""
@@ -89,6 +114,8 @@ def activate():
             _give_old_keras(value)
         if name == "TFDOCTOR_CHANNELS_FIRST":
             sys.meta_path.insert(0, _ChannelsFirst())
+        if name == "TFDOCTOR_SOFT_PLACEMENT":
+            sys.meta_path.insert(0, _SoftPlacement())
         earlier = os.environ.get(name, "")
         # XLA's flags add up, and the last of a name wins.
         os.environ[name] = (earlier + " " + value).strip() if name == "XLA_FLAGS" else value

@@ -7,19 +7,21 @@ import subprocess
 import sys
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests import support
 from tests.rigs import pretend
 from tfdoctor.errors import DoctorError
-from tfdoctor.finding import CHANNELS_FIRST, Hook
+from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Hook
 from tfdoctor.installers.python_2 import VIRTUALENV
 from tfdoctor.probe.for_python_2 import write_probes
 from tfdoctor.project.code.python_2 import respelled
 from tfdoctor.project.code.read import read_code
 from tfdoctor.repair.execute import write_hook
 from tfdoctor.repair.fresh import old_code
+from tfdoctor.repair.fresh.lock_file import write_lock
 from tfdoctor.repair.fresh.options import ranked_options
 from tfdoctor.repair.fresh.packages import _undeclared
 from tfdoctor.repair.fresh.project import Project
@@ -400,3 +402,37 @@ def test_a_bare_import_of_a_file_beside_the_importer_leads_to_python_2(fix, proj
     document = support.checked(done)
     assert (document["exit_status"], document["environment"]["python"]) == (0, "2.7")
     assert "package named views" not in done.stdout
+
+
+ON_A_GPU = "with tf.device('/gpu:0'):\n    weights = tf.Variable(1.0)\ntf.Session().run(weights.initializer)\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "machine", "is_soft"),
+    [
+        (ON_A_GPU, {}, True),
+        (ON_A_GPU, {"gpus_listed": 1}, False),
+        (ON_A_GPU, {"require_gpu": True}, False),
+        (ON_A_GPU.replace("gpu", "cpu"), {}, False),
+        ("with tf.device('/gpu:0'):\n    tf.ones(1)", {}, False),
+    ],
+)
+def test_the_cpu_stands_in_only_for_a_gpu_that_a_session_would_refuse(read, script, machine, is_soft):
+    interpreter = Interpreter(executable="python", version="3.12.1", prefix="env")
+    variables = old_code.placement_variables(read(TF + script), Snapshot(interpreter=interpreter, **machine))
+    assert (SOFT_PLACEMENT in variables) == is_soft
+
+
+@pytest.mark.real
+def test_a_session_that_asks_for_a_gpu_runs_on_the_cpu(project, tmp_path):
+    python = support.make_environment(tmp_path / "env", "tensorflow==1.15.5", "protobuf==3.20.3", python="3.7")
+    (project / "train.py").write_text(TF + ON_A_GPU + "tf.InteractiveSession().run(weights.initializer)")
+    words = ("fix", "--apply", "--format=json", "--python", python, "--", "python", "train.py")
+    document = support.checked(support.tfdoctor(*words, cwd=project))
+    assert (document["exit_status"], [attempt["outcome"] for attempt in document["attempts"]]) == (0, ["kept"])
+
+
+def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_path):
+    variables = {SOFT_PLACEMENT: "1", old_code.OLD_MATPLOTLIB: "1", "KERAS_BACKEND": "theano"}
+    lock = write_lock(tmp_path, "3.7.1", {}, variables, SimpleNamespace(printed_options=list)).read_text()
+    assert "allow_soft_placement=True" in lock and "KERAS_BACKEND=theano" in lock and "TFDOCTOR_" not in lock

@@ -98,6 +98,7 @@ class Builder(Target[Choice]):
         variables = old_code.keras_variables(self.project.code, choice.solution.versions, claim.prefix)
         variables |= {LEGACY: "1"} if choice.option.legacy else {}
         variables |= old_code.matplotlib_variables(choice.solution.versions, sys.platform)
+        variables |= old_code.placement_variables(self.project.code, self.project.snapshot)
         hook = Hook(variables=variables, path=drawing.supply_graphviz(self.project.code, site, self._tools))
         if hook != Hook():
             write_hook(site, Hook(), hook)
@@ -139,8 +140,6 @@ class Builder(Target[Choice]):
             if Path(dist.location).is_relative_to(prefix.resolve()) and dist.name != "pip"
         }
         variables = dict(read_hook(interpreter).variables)
-        variables.pop(old_code.OLD_KERAS_HOME, None)
-        variables.pop(old_code.OLD_MATPLOTLIB, None)
         if folder := self.project.package_folder:
             variables["PYTHONPATH"] = str(folder)
         lock = write_lock(prefix, interpreter.version, versions, variables, self._tools.index, placed_cuda(interpreter))

@@ -21,7 +21,7 @@ from tfdoctor.rules import RULES
 from tfdoctor.rules.rule import Family
 from tfdoctor.sizes import format_size
 from tfdoctor.snapshot.environment import Need
-from tfdoctor.snapshot.names import NIGHTLY_BUILDS, overlap, parse_requirement, satisfies
+from tfdoctor.snapshot.names import NIGHTLY_BUILDS, overlap, parse_requirement, satisfies, series
 
 _MOST_NAMES = 3
 
@@ -138,7 +138,8 @@ def _reasons(project: Project, choice: Choice) -> Iterator[str]:
         if line not in project.objections_to(choice.python):
             yield f"{line.place} asks for {line.written}"
     if not (is_pinned and pin and pin.is_exact) and (named := authors_release(project, choice.option)):
-        yield f"{named.place} names {named.written}"
+        is_another = series(named.named_version) != series(choice.option.version)
+        yield f"{named.place} names {named.written}" + ", which is of the same era" * is_another
     if project.date:
         yield f"the code was last changed on {project.date}"
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT
 from tfdoctor.installers.index import Index
 from tfdoctor.installers.pins import pin_of
 from tfdoctor.project.urls import shareable
@@ -11,6 +12,11 @@ from tfdoctor.snapshot.names import series
 LOCK_NAME = "requirements-lock.txt"
 # The pip that comes with these Pythons may not know TensorFlow's wheels, and on a mirror may not find its own upgrade.
 _LAST_PIP = {"3.6": "21.3.1", "3.7": "24.0", "3.8": "25.0.1"}
+# tfdoctor's own variables mean nothing to an environment that lacks its hook.
+_WITHOUT_THE_HOOK = {
+    CHANNELS_FIRST: '"image_data_format": "channels_first" in ~/.keras/keras.json',
+    SOFT_PLACEMENT: "allow_soft_placement=True in the config of each session, unless there is a GPU",
+}
 
 
 def write_lock(
@@ -24,8 +30,9 @@ def write_lock(
     lines = [
         "# Every package of this environment, as tfdoctor left it.",
         f"# Python: {python}",
-        *(f"# Variable: {name}={value}" for name, value in variables.items()),
-        "# To build it again, make an environment with that Python, set any variable above, and run:",
+        *(f"# Variable: {name}={value}" for name, value in variables.items() if not name.startswith("TFDOCTOR_")),
+        *(f"# Setting: {setting}" for name, setting in _WITHOUT_THE_HOOK.items() if name in variables),
+        "# To build it again, make an environment with that Python, apply any variable or setting above, and run:",
         *(f"#   python -m pip install pip=={pip}" for own, pip in _LAST_PIP.items() if own == series(python)),
         f"#   python -m pip install --no-deps -r {LOCK_NAME}",
     ]

@@ -1,12 +1,12 @@
 """Code that needs Python 2, an old Keras or Matplotlib, or a TensorFlow from before the first wheel."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 
 from tfdoctor.errors import DoctorError
-from tfdoctor.finding import CHANNELS_FIRST, Place
+from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Place
 from tfdoctor.installers import python_2
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.logs.failure import OWN
@@ -16,9 +16,10 @@ from tfdoctor.repair.search.state import State
 from tfdoctor.rules.code.files import PYTHON_2
 from tfdoctor.rules.code.imports import OF_NO_KNOWN_PACKAGE, STANDARD
 from tfdoctor.rules.shared.blame import python_2_allows
-from tfdoctor.snapshot.code import Code
+from tfdoctor.snapshot.code import Code, Use
 from tfdoctor.snapshot.environment import Need
 from tfdoctor.snapshot.names import TENSORFLOWS, satisfies
+from tfdoctor.snapshot.snapshot import Snapshot
 from tfdoctor.text import read_text
 
 NO_SECURITY_FIXES = (
@@ -61,8 +62,7 @@ def line_frozen_on_python_2(project: Project) -> Need | None:
         return None
     needs = (need for found in project.declarations if found.kind == "main" for need in found.needs)
     backport = next((need for need in needs if re.fullmatch(_ONLY_ON_PYTHON_2, need.requirement)), None)
-    files = {Path(use.place.file) for use in project.code.uses if not use.optional}
-    if backport is None or any(file.is_file() and re.search(_PYTHON_3, read_text(file)) for file in files):
+    if backport is None or re.search(_PYTHON_3, _text_of(use for use in project.code.uses if not use.optional)):
         return None
     return _line(Place(backport.file, backport.line), f"{backport.name}, which Python 3 cannot install")
 
@@ -120,13 +120,26 @@ def keras_variables(code: Code, versions: Mapping[str, str], prefix: Path) -> di
 
 def _expects_channels_first(code: Code) -> bool:
     """Its author's keras.json said so. A server may build its model only for a request, where no run would see it."""
-    files = {Path(use.place.file) for use in code.uses if "keras" in use.name and use.place.file.endswith(".py")}
-    text = "\n".join(read_text(file) for file in files if file.is_file())
+    text = _text_of(use for use in code.uses if "keras" in use.name and use.place.file.endswith(".py"))
     shapes = re.findall(r"(?m)^[^#\n]*Conv\w*2D\(.*\binput_shape ?= ?[(\[](\w+), ?\w+, ?(\w+)[)\]]", text)
     is_first = [
         first == "3" and bool(re.fullmatch(r"\d{2,}|\w*(width|height|cols|rows|size)", last)) for first, last in shapes
     ]
     return bool(shapes) and all(is_first) and not re.search("data_format|dim_ordering", text)
+
+
+def placement_variables(code: Code, machine: Snapshot) -> dict[str, str]:
+    """A session refuses a GPU that is not there, and the code may first ask for one after hours of training."""
+    names = {use.name.rpartition(".")[2] for use in code.uses if use.package == "tensorflow"}
+    may_refuse = "device" in names and any(name.endswith("Session") for name in names)
+    is_for_the_cpu = may_refuse and machine.has_no_card and not machine.require_gpu
+    is_asked = is_for_the_cpu and re.search(r"(?i)[/:]gpu:", _text_of(use for use in code.uses if not use.optional))
+    return {SOFT_PLACEMENT: "1"} if is_asked else {}
+
+
+def _text_of(uses: Iterable[Use]) -> str:
+    """That of the files in which they are."""
+    return "\n".join(read_text(file) for file in {Path(use.place.file) for use in uses} if file.is_file())
 
 
 def matplotlib_variables(versions: Mapping[str, str], platform: str) -> dict[str, str]:

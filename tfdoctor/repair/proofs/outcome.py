@@ -104,5 +104,4 @@ def _lacks_its_own(snapshot: Snapshot, failure: Failure | None) -> bool:
 
 def _needs_a_card(snapshot: Snapshot, failure: Failure | None) -> bool:
     """No TensorFlow runs cuDNN's operations on a CPU. With a card, another release may find it."""
-    has_none = not (snapshot.driver.present or snapshot.driver.unknown or snapshot.gpus_listed)
-    return has_none and failure is not None and bool(re.search(_NO_CUDNN_KERNEL, failure.message))
+    return snapshot.has_no_card and failure is not None and bool(re.search(_NO_CUDNN_KERNEL, failure.message))

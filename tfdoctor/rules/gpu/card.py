@@ -36,7 +36,7 @@ def command_on_the_cpu(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def missing_card(snapshot: Snapshot) -> Finding | None:
-    if not snapshot.require_gpu or snapshot.driver.present or snapshot.driver.unknown or snapshot.gpus_listed:
+    if not snapshot.require_gpu or not snapshot.has_no_card:
         return None
     host = snapshot.host
     if snapshot.interpreter.platform == "darwin":

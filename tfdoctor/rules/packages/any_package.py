@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfdoctor import knowledge
-from tfdoctor.finding import CHANNELS_FIRST, Change, Fix, Hook
+from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Change, Fix, Hook
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.knowledge.api_names import LAST_KERAS_2, Setup
 from tfdoctor.logs.failure import OWN
@@ -24,6 +24,7 @@ _TOO_SMALL = r"(?i)negative (?:dimension|value)|would be negative"
 _IMAGES = r"[\[(](?:\?|None|\d+), ?(\d+), ?(\d+), ?\d+[\])]"
 # A layer that was built for such images has taken their width for the number of channels.
 _OTHER_CHANNELS = r"input channels does not match corresponding dimension of filter, (\d+) != (\d+)"
+_PINNED_TO_A_GPU = r"(?is)Cannot assign a device (?:for|to).{0,600}gpu:"
 
 
 def fixes_for(snapshot: Snapshot, stage: Stage) -> list[Fix]:
@@ -121,6 +122,7 @@ class _Fixes(Parties):
             return
         yield from self._as_the_model_was_saved()
         yield from self._channels_first()
+        yield from self._soft_placement()
         yield from self._older_kernel()
         if not self.is_suspect():
             yield from self._keras_2()
@@ -152,6 +154,12 @@ class _Fixes(Parties):
         if is_in_keras and shape and int(shape[1]) <= 3 and int(shape[2]) >= 10:
             summary = 'Put the channels first, as "image_data_format": "channels_first" in keras.json does'
             yield Fix("safe", summary, change=Change(hook=Hook(variables={CHANNELS_FIRST: "1"})))
+
+    def _soft_placement(self) -> Iterator[Fix]:
+        is_for_the_cpu = self.snapshot.has_no_card and not self.snapshot.require_gpu
+        if is_for_the_cpu and re.search(_PINNED_TO_A_GPU, self.failure.message):
+            summary = "Let the CPU stand in for the GPU that the code asks for, as allow_soft_placement=True does"
+            yield Fix("safe", summary, change=Change(hook=Hook(variables={SOFT_PLACEMENT: "1"})))
 
     def _older_kernel(self) -> Iterator[Fix]:
         """Until IPython 7, a cell could import from `__future__` in any line."""
