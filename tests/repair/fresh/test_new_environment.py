@@ -84,6 +84,12 @@ def test_the_preview_gives_its_evidence_and_builds_nothing(fix, project):
     assert not (project / ".new").exists()
 
 
+def test_the_bytecode_of_the_first_run_stays_for_the_users_own(fix, project):
+    words = ("--apply", "--", "python", "train.py")
+    assert fix({"train.py": TRAIN}, *words, env={"PYTHONDONTWRITEBYTECODE": ""})["exit_status"] == 0
+    assert list(project.glob(".new/**/tensorflow/__pycache__/__init__.*.pyc"))
+
+
 def test_the_last_commit_dates_tensorflow_and_the_rest(fix):
     packages = fix({"train.py": TRAIN}, "train.py", committed="2024-02-01")["environment"]["packages"]
     assert (packages["tensorflow"], packages["tqdm"]) == ("2.15.1", "2.0")
