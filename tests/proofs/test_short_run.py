@@ -25,9 +25,13 @@ KERAS = """
 import types
 class Model:
     def fit(self, x=None, y=None, batch_size=None, epochs=1):
+        assert len(x) != 64 or int("the rows were cut")
         while epochs > 1:
             print("loss:", sum(range(10**6)))
         return types.SimpleNamespace(epoch=[0], history={"loss": [1.0]})
+    def evaluate(self, refusal):
+        raise ValueError(refusal)
+    load_weights = evaluate
 """
 TRAINS = "import os, socket, keras, plots\nhistory = keras.Model().fit([1], [1], epochs=5).history\n"
 
@@ -76,10 +80,19 @@ def test_the_code_after_the_training_runs_and_leaves_nothing(run, tmp_path):
         ("assert history['loss'][-1] < 0.1", False),
         ("print(best_model); best_model = 1", False),
         ("print(misspelled)", True),
+        ("print(model)\ndef build():\n    model = 1", True),
+        ("print(model)\ndef build():\n    global model\n    model = 1", False),
+        ("print(model)\nfor model in ():\n    pass", False),
         ("self = keras.Model(); self.lr = keras.Model().lr", True),
         ("self = keras.Model(); self.lr = 1; self.fit(lr=self.lr)", True),
         ("self = keras.Model(); print(self.best); self.best = 1", False),
         ("raise OSError('Cannot assign a device for operation')", True),
+        ("keras.Model().evaluate('The rank is unknown.')", True),
+        ("keras.Model().evaluate('The input is empty.')", False),
+        ("keras.Model().load_weights('The checkpoint has another form.')", False),
+        ("keras.Model().fit([1] * 99)", False),
+        ("'%d' % history['loss']", True),
+        ("best = 0; best[0]", False),
         ("max([])", False),
         ("None.save()", False),
     ],
@@ -93,6 +106,22 @@ def test_only_a_failure_that_a_full_training_would_have_too_counts(run, after, i
 def test_a_failure_after_the_training_is_next_looked_for_by_the_short_run_alone(run):
     job = run("plots.draw()", times=2)
     assert (job.is_short, job.number) == (True, 3)
+
+
+FAILS_AT_FIRST = "os.environ['TFDOCTOR_JOB'].endswith('run-1/work')"
+
+
+def test_the_failure_of_a_full_run_counts_when_only_the_short_run_gets_that_far(run, monkeypatch):
+    trains = TRAINS.replace("epochs=5", f"epochs=1 if {FAILS_AT_FIRST} else 5")
+    monkeypatch.setattr(f"{__name__}.TRAINS", trains)
+    job = run("max([])", times=2)
+    assert (job.passed, job.is_short) == (False, True)
+
+
+def test_a_slower_run_gets_the_time_to_reach_an_earlier_failure(run):
+    slow = f"import os, time, tensorflow\nend = time.time() + (2.2 if {FAILS_AT_FIRST} else 3.3)\n"
+    job = run("", before=f"{slow}while time.time() < end:\n    print('loss: 1', sum(range(10**6)))\nmax([])", times=2)
+    assert (job.passed, job.number) == (False, 2)
 
 
 def test_another_error_at_the_same_line_is_no_cure(run):
@@ -265,6 +294,13 @@ for fold in tqdm("abc"):
 assert epochs == [0, 10**6 - 1] * 3
 train, look = lambda: optimizer.apply_gradients([(v * 0, v) for v in model.trainable_variables]), lambda: model(x)
 """
+AN_ESTIMATOR = """
+import tensorflow as tf
+data = lambda: tf.data.Dataset.from_tensors(({"x": [[1.0]]}, [[1.0]])).repeat()
+estimator = tf.estimator.LinearRegressor([tf.feature_column.numeric_column("x")])
+estimator.train(data, None, 10**9).train(input_fn=data, max_steps=10**9)
+assert estimator.get_variable_value("global_step") == 2
+"""
 LOOPS = """
 seen, kept = [], range(10)
 for number in range(10):
@@ -284,12 +320,13 @@ assert seen == list(kept) + [1, 10**6 - 1] * 3 and kept[3] == 3
     ("python", "start", "program"),
     [
         (standalone_keras, IN_A_SESSION, "train.ipynb"),
+        (tensorflow_1, AN_ESTIMATOR + IN_A_SESSION, "train.py"),
         (support.keras2_python, ON_BATCHES, "train.py"),
         (support.keras3_python, ON_BATCHES, "train.py"),
         (support.keras2_python, WITH_A_TAPE.format(decorator="@tf.function"), "train.py"),
         (support.keras3_python, WITH_A_TAPE.format(decorator=""), "train.py"),
     ],
-    ids=["session", "keras-2", "keras-3", "traced-tape", "eager-tape"],
+    ids=["session", "estimator", "keras-2", "keras-3", "traced-tape", "eager-tape"],
 )
 def test_only_the_long_loops_that_train_are_cut_short(project, tmp_path, monkeypatch, python, start, program):
     monkeypatch.chdir(project)

@@ -23,6 +23,7 @@ from tfdoctor.snapshot.stage import Stage
 
 _NAME = "Command"
 _WHEN_SHORT = " in a run with the training cut short"
+_NOT_TRIED = " were not tried, and were judged only by the names in the code"
 
 
 def with_job(snapshot: Snapshot, diagnosis: Diagnosis, settings: Settings) -> Diagnosis:
@@ -78,6 +79,7 @@ def how_it_went(job: Job) -> str:
         "computing": f"computed for {seconds}{left_out}, but printed no training step; {rest}",
         "asking": f"trained, and then asked for input after {seconds}{left_out}; {rest}",
         "showing": f"ran to its last statement, and was showing a figure there after {seconds}",
+        "window": f"was showing its window after {seconds}; its buttons{_NOT_TRIED}",
         "serving": f"was serving on {job.where} after {seconds}{_what_was_tried(job)}",
         "preparing": f"was busy after {seconds}{at}, but had not imported TensorFlow yet",
         "importing": f"was still importing after {seconds}{at}",
@@ -101,7 +103,7 @@ def _what_was_tried(job: Job) -> str:
     tried = f", and answered GET / with status {job.answer}; its other routes" if job.answer else "; its routes"
     if job.ran_its_page:
         tried = ", and ran its script once; its buttons and inputs"
-    return f"{tried} were not tried, and were judged only by the names in the code"
+    return tried + _NOT_TRIED
 
 
 def why_undecided(job: Job) -> str:

@@ -1,4 +1,4 @@
-"""Cuts each of Keras's trainings to one short epoch, and a training loop to two rounds, so that the code after it runs.
+"""Cuts each training to one short epoch, one step or two rounds of its loop, so that the code after it runs.
 
 The witness loads it. It imports no module that a script could shadow, until Keras has.
 Python 2.7 must be able to load it too.
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # The parameters that have kept their place in every release, each with the names that it has had.
 _PARAMETERS = {
     "fit": ("x", "y", "batch_size", "epochs nb_epoch", "verbose", "callbacks", "validation_split", "validation_data"),
+    "train": ("input_fn", "hooks", "steps", "max_steps"),
     "fit_generator": (
         "generator",
         "steps_per_epoch samples_per_epoch",
@@ -30,7 +31,14 @@ _OVER_A_RANGE = r"\s*for [\w, ]+ in x?range\((?!.*range\()"
 _OVER_ANYTHING = r"\s*for [^\]}]+ in .*:\s*(#|$)"
 # The ends of the names of the modules whose classes train, or hand out the batches.
 _OF_KERAS = ("training", "training_v1", "trainer", "optimizer", "optimizer_v2", "base_optimizer")
-_OF_OTHERS = (".python.client.session", ".python.data.ops.dataset_ops", "tqdm.std", "tqdm._tqdm", "tqdm.notebook")
+_OF_OTHERS = (
+    ".python.client.session",
+    ".python.estimator.estimator",
+    ".python.data.ops.dataset_ops",
+    "tqdm.std",
+    "tqdm._tqdm",
+    "tqdm.notebook",
+)
 _ITERABLES = ("DatasetV2", "tqdm", "tqdm_notebook")
 
 
@@ -240,7 +248,10 @@ def _shortened(method, original, loops):
     def train(model, *placed, **named):  # type: ignore[no-untyped-def]
         call = _Call(method, placed, named)
         epochs = call["epochs"] or 0
-        _shorten(call)
+        if method == "train":
+            call["steps"], call["max_steps"] = 1, None
+        else:
+            _shorten(call)
         loops.note_a_step()
         history = original(model, *call.placed, **call.named)
         _lengthen(history, epochs)
@@ -256,7 +267,7 @@ def _is_of_interest(owner):
     # type: (Any) -> bool
     if owner.__name__ in _ITERABLES:
         return "__iter__" in vars(owner)
-    return owner.__name__ == "BaseSession" or "fit" in vars(owner) or "apply_gradients" in vars(owner)
+    return owner.__name__ in ("BaseSession", "Estimator") or "fit" in vars(owner) or "apply_gradients" in vars(owner)
 
 
 class Shortener:

@@ -12,7 +12,7 @@ from tfdoctor.logs.log import read_text
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.caught import caught_error
 from tfdoctor.repair.proofs.deaths import Death, deaths_among
-from tfdoctor.repair.proofs.script_lines import has_imports_after, is_last_statement
+from tfdoctor.repair.proofs.script_lines import has_imports_after, is_last_statement, runs_a_window
 from tfdoctor.repair.proofs.visit import Page
 from tfdoctor.repair.proofs.witness import Witnessed
 from tfdoctor.rules.shared.blame import blame
@@ -90,7 +90,7 @@ def judged(run: Sighting, target: Interpreter) -> Job:
     if seen == "serving" and run.is_out_of_reach and read_text(run.output).failures:
         # No request can show that it got over the error.
         seen = "waiting"
-    if seen == "waiting" and _ends_in_an_error(run.output):
+    if seen in ("waiting", "window") and _ends_in_an_error(run.output):
         return _failed(run, None)
     if seen in ("preparing", "importing", "building", "waiting"):
         return _undecided(run, seen, where)
@@ -191,6 +191,8 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
     if run.is_busy and (run.has_trained or not (is_server and any(map(_RELOADERS.search, files)))):
         is_building = any(map(_GRAPH_BUILDERS.search, files))
         return ("training" if run.has_trained else "building" if is_building else "computing"), place
+    if len(stacks) == 1 and not is_server and _waits_in_a_window(stacks[0]):
+        return "window", place
     # A server such as gunicorn opens its port first, and keeps it open while no worker can start.
     return ("serving", port) if is_server and not run.keeps_visitor_waiting else ("waiting", place)
 
@@ -211,6 +213,12 @@ def _ends_with_a_figure(stack: Sequence[Frame]) -> bool:
     called = next((frame for frame in inner if frame.function != "wrapper"), script)
     is_showing = called.function in ("show", "pause") and "matplotlib" in called.file
     return is_showing and is_last_statement(script.file, script.line)
+
+
+def _waits_in_a_window(stack: Sequence[Frame]) -> bool:
+    """A frame below the main loop is a callback that hangs, or a dialog, which may hold an error."""
+    loops = [runs_a_window(frame.file, frame.line) for frame in stack if not _INSTALLED.search(frame.file)]
+    return any(loops[:1]) and not any(loops[1:])
 
 
 def _is_importing(stack: Sequence[Frame]) -> bool:

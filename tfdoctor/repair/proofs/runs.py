@@ -16,6 +16,7 @@ from tfdoctor.collect.state import RunRecord, runs_folder, unsettled_runs
 from tfdoctor.errors import DoctorError
 from tfdoctor.journal import guard
 from tfdoctor.journal.files import write
+from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.command import run_job
 from tfdoctor.repair.proofs.copies import Copies
 from tfdoctor.repair.proofs.extent import Extent, extent_of, project_folder
@@ -45,14 +46,18 @@ class Runs:
         self.files: list[RunFiles] = []
         # The run whose results are in the project now.
         self._standing: RunFiles | None = None
-        # The last short run that showed a fault.
+        # The last short run that showed a fault, and each full run that failed.
         self._late_failure: Job | None = None
+        self._full_failures: list[Job] = []
 
     def run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job:
         """A job that is still training at the time limit runs once more, with its training cut short."""
+        # A slower run would otherwise pass, just by not getting as far as the last failure.
+        needed = (2 * job.stage.seconds for job in self._full_failures if not job.interrupted)
+        timeout = max(timeout, min(max(needed, default=0), 2 * timeout))
         # Once the failure lies after the training, the short run is the quick way to it.
-        short = self._short_run(words, interpreter, timeout) if self._late_failure else None
-        if short and short is self._late_failure:
+        short, is_fault = self._short_run(words, interpreter, timeout) if self._late_failure else (None, False)
+        if short and is_fault:
             return short
         files = self._next_files()
         job = self._run(words, interpreter, timeout, files, self._originals.noting)
@@ -60,15 +65,17 @@ class Runs:
             files.end_well()
             return job
         self._take_back(files)
+        self._full_failures += [job] * job.stage.broke
         if not (job.passed and job.can_be_cut_short):
             return job
-        short = short or self._short_run(words, interpreter, timeout)
-        return short if short and short is self._late_failure else replace(job, short=short)
+        if not short:
+            short, is_fault = self._short_run(words, interpreter, timeout)
+        return short if short and is_fault else replace(job, short=short)
 
-    def _short_run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job | None:
-        """None where it cannot be confined, or does not get to its training."""
+    def _short_run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> tuple[Job | None, bool]:
+        """The run, and whether it shows a fault. None where it cannot be confined, or does not get to its training."""
         if not isinstance(self._originals, Watched):
-            return None
+            return None, False
         self._tell("Running the command with its training cut short, to try the code after it")
         files = self._next_files("-cut-short")
         short = ShortRun(files.work, self._originals.leftovers)
@@ -77,13 +84,19 @@ class Runs:
         files.discard(short.temporary_paths)
         if not short.has_trained:
             self._tell("That run was confined, and did not get to its training, so it shows nothing")
-            return None
-        # Another error at the line that failed before is no cure, whatever its kind.
-        is_stuck = bool(self._late_failure and job.stage.broke and reach_of(job) == reach_of(self._late_failure))
+            return None, False
         job = replace(job, is_short=True)
-        if is_stuck or short.shows_a_fault(job):
+        if is_fault := self._has_failed_before(job) or short.shows_a_fault(job):
             self._late_failure = job
-        return job
+        return job, is_fault
+
+    def _has_failed_before(self, short: Job) -> bool:
+        if not short.stage.broke:
+            return False
+        kind = (failure := failure_of(short.stage)) and failure.exception
+        # After a full run, another kind of error may come of the confinement. After a short one, it is no cure.
+        alike = (job for job in self._full_failures if (old := failure_of(job.stage)) and old.exception == kind)
+        return reach_of(short) in map(reach_of, filter(None, (*alike, self._late_failure)))
 
     def _next_files(self, ending: str = "") -> RunFiles:
         self._take_back(self._standing)

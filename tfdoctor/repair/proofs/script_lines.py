@@ -2,11 +2,10 @@
 
 import ast
 import contextlib
-import re
 from pathlib import Path
 
 from tfdoctor.errors import DoctorError
-from tfdoctor.text import read_text
+from tfdoctor.project.code.source import read_source
 
 
 def has_imports_after(file: str, line: int) -> bool:
@@ -21,18 +20,44 @@ def is_last_statement(file: str, line: int) -> bool:
     return bool(body) and isinstance(body[-1], ast.Expr) and body[-1].lineno == line
 
 
+def runs_a_window(file: str, line: int) -> bool:
+    """Whether the line is the main loop of Qt, Tk or wx, which ends when the user closes the window."""
+    calls = (node for node in ast.walk(_parsed(file)) if isinstance(node, ast.Call) and node.lineno == line)
+    return any(getattr(call.func, "attr", "") in ("exec", "exec_", "mainloop", "MainLoop") for call in calls)
+
+
 def never_binds(file: str, name: str) -> bool:
-    """Whether no line of a script or a notebook could give the name a value. False if that is not known."""
-    binding = rf"{name}\b[\w ,*)\]]*(:.*|[-+*/|&])?=(?!=)|(def|class|import|as|global|for|with) [^:=\n]*\b{name}\b"
-    with contextlib.suppress(DoctorError):
-        return not re.search(rf"{binding}|\b(exec|globals|locals|setattr)\(|%store", read_text(Path(file)))
-    return False
+    """Whether no line of a script or a notebook could give this global a value. False if that is not known."""
+    if not (waiting := _statements(file)):
+        return False
+    everything = [node for statement in waiting for node in ast.walk(statement)]
+    if any(name in node.names if isinstance(node, ast.Global) else _is_a_trick(node) for node in everything):
+        return False
+    while waiting:
+        node = waiting.pop()
+        is_set = isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+        if is_set or name == (getattr(node, "asname", None) or getattr(node, "name", None) or "").partition(".")[0]:
+            return False
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            waiting += ast.iter_child_nodes(node)
+    return True
 
 
 def sets_attribute(file: str, name: str) -> bool:
+    nodes = (node for statement in _statements(file) for node in ast.walk(statement))
+    return any(isinstance(one, ast.Attribute) and one.attr == name and isinstance(one.ctx, ast.Store) for one in nodes)
+
+
+def _is_a_trick(node: ast.AST) -> bool:
+    """One that sets variables without naming them."""
+    return isinstance(node, ast.Name) and node.id in ("exec", "globals", "locals", "vars", "setattr")
+
+
+def _statements(file: str) -> list[ast.AST]:
+    """Those of a script or a notebook, in Python 2 or 3."""
     with contextlib.suppress(DoctorError):
-        return bool(re.search(rf"self\.{re.escape(name)} ?=(?!=)", read_text(Path(file))))
-    return False
+        return [statement for block in read_source(Path(file), file).blocks for statement in block.body]
+    return []
 
 
 def gives_up_without(file: str, line: int) -> bool:

@@ -11,13 +11,14 @@ from pathlib import Path
 
 from tfdoctor.collect.child import BYTECODE_FOLDER, LAUNCHER
 from tfdoctor.journal.checkpoint import is_bytecode, is_within
-from tfdoctor.logs.failure import OWN
+from tfdoctor.logs.failure import OWN, Failure
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.extent import NO_FILES, Extent
 from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
 from tfdoctor.repair.proofs.script_lines import never_binds, sets_attribute
 from tfdoctor.repair.proofs.write_watch import Kind
 from tfdoctor.rules.shared.blame import blame
+from tfdoctor.snapshot.code import FRAMEWORKS
 from tfdoctor.snapshot.job import Job
 
 # A short training leaves files unwritten, names unset, lists empty and scores low.
@@ -27,6 +28,11 @@ _FONT_CACHE = re.compile(r"(?i)matplotlib/fontlist[^/]*$")
 _WHATEVER_THE_MODEL = re.compile(
     r"Cannot assign a device|parameter of \S+ must be an (object implementing|instance of)"
 )
+# A placeholder that no better score has replaced, a selection that is empty, or a file that was not saved.
+_OF_A_POOR_MODEL = re.compile(
+    r"(?i)object (is not|has no len)|operand type|not supported between|empty|\b0\b|\bnan\b|not found|no such|exist"
+)
+_LOADS = re.compile(r"\b(load\w*|restore)\(")
 _QUOTED = re.compile(r"""(['"])(\w[\w ./-]{2,80})\1""")
 
 
@@ -92,6 +98,17 @@ class ShortRun:
             read = re.search(rf"self\.{re.escape(missing.name)}\b(?! ?=[^=])", failure.own_frame.source)
             is_own = missing.kind == "attribute" and read is not None
             return not (found.is_final or (is_own and sets_attribute(file, missing.name)))
+        if _has_nothing_to_do_with_the_weights(failure):
+            return True
         # The error is about a word that the line spells out, such as a key or an option. A file may be a later epoch's.
         words = (word for _, word in _QUOTED.findall(failure.own_frame.source) if not re.search("[./]", word))
         return any(re.search(rf"""['"]{re.escape(word)}['"]""", failure.headline) for word in words)
+
+
+def _has_nothing_to_do_with_the_weights(failure: Failure) -> bool:
+    """A value of the wrong type, or one that TensorFlow or Keras refuses outside the training that was shortened."""
+    is_shortened = any(frame.file == "<frozen tfdoctor>" for frame in failure.frames)
+    is_loading = failure.own_frame is not None and _LOADS.search(failure.own_frame.source)
+    if is_shortened or is_loading or _OF_A_POOR_MODEL.search(failure.headline):
+        return False
+    return failure.exception == "TypeError" or not set(failure.packages).isdisjoint(FRAMEWORKS)

@@ -186,8 +186,12 @@ def tensorflow_older_than_python(case: Case) -> Values | None:
 
 def code_out_of_step(case: Case) -> Values | None:
     """The user's code asks a library other than TensorFlow for a name, and it does not look like a slip."""
+    from tfdoctor.project.code.local import own_module
+
     package = lacker(case)
     if package in ("", *FRAMEWORKS) or not case.is_of_own_code or not case.blame.points_to_packages:
+        return None
+    if case.snapshot and not case.installed(package) and own_module(case.snapshot.code, package):
         return None
     return _pair(case, package) if package != PYTHON or history(case) else None
 
