@@ -8,6 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests import support
+from tfdoctor.project.code.read import read_code
 from tfdoctor.project.declared import Declaration, first_lines
 from tfdoctor.project.dependencies import read_declarations, read_needs
 from tfdoctor.project.formats.readme import read_readme
@@ -208,3 +209,18 @@ def test_a_readmes_list_of_requirements_is_told_from_its_other_lists(tmp_path, t
     (tmp_path / "README.md").write_text(text)
     read_readme(tmp_path / "README.md", found := Declaration("README.md"), tmp_path)
     assert ("acme" in [need.name for need in found.needs]) == is_listed
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "text"),
+    [
+        ("conda env create --name a --file tf2.yml", "tf2.yml", "dependencies:\n  - tensorflow=2.5.0\n"),
+        ("pip install -r ./pkgs.txt", "pkgs.txt", "tensorflow==2.5.0\n"),
+    ],
+)
+def test_a_file_that_the_readme_installs_is_read(tmp_path, monkeypatch, command, name, text):
+    monkeypatch.chdir(tmp_path)
+    for file, content in {"README.md": f"Run `{command}`.", name: text, "train.py": "import tensorflow"}.items():
+        (tmp_path / file).write_text(content)
+    needs, _ = read_needs(tmp_path, LINUX, read_code(["train.py"]))
+    assert [(need.name, need.file, need.role) for need in needs] == [("tensorflow", name, "required")]

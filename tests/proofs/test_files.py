@@ -131,7 +131,7 @@ def test_a_run_that_is_cut_off_is_interrupted_gently_and_taken_back(patient):
     )
     document = patient.fix(script, "--timeout", "2")
     assert (document["exit_status"], document["command"]["seen"]) == (0, "training")
-    assert (Path("model.h5").read_text(), kept(patient, "output")) == ("weights", [("model.h5", "early")])
+    assert (Path("model.h5").read_text(), set(kept(patient, "output"))) == ("weights", {("model.h5", "early")})
 
 
 def waiting_job(patient, tmp_path, rest=""):

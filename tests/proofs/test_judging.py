@@ -14,7 +14,7 @@ from tests import support
 from tests.rigs.patient import outcomes
 from tests.support import changed, files, roots
 from tfdoctor.collect.interpreter import read_interpreter
-from tfdoctor.engine.job import how_it_went
+from tfdoctor.engine.job import how_it_went, why_undecided
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.command import run_job
 from tfdoctor.repair.proofs.judging import Sighting, judged
@@ -247,6 +247,15 @@ def test_a_desktop_program_passes_in_its_main_loop(patient, run, last, seen):
     patient.index.install(patient.python, "qt")
     job = run(f"import sys, qt\n{last}", timeout=3)
     assert (job.passed, job.seen) == (seen == "window", seen)
+
+
+def test_a_python_that_does_not_exit_is_not_told_to_wait_longer(run):
+    # Its `__del__` runs after all that was registered for the exit.
+    script = (
+        "import time\nclass Reader:\n    def __del__(self, wait=time.sleep):\n        wait(1000)\nreader = Reader()"
+    )
+    job = run(script, timeout=3)
+    assert job.is_undecided and "Python did not exit" in why_undecided(job)
 
 
 def test_a_server_that_watches_its_files_is_serving(patient, run):

@@ -136,6 +136,15 @@ def test_scripts_with_no_ending_are_read(project, monkeypatch):
     assert scripts_in(["bash", "reproduce"]) == ["train.py", "model"]
 
 
+@pytest.mark.parametrize(("app", "page"), [("", "pages/1_Predict.py"), ("st.Page('views/a b.py')", "views/a b.py")])
+def test_the_pages_of_a_streamlit_app_are_read(project, monkeypatch, app, page):
+    monkeypatch.chdir(project)
+    for name, text in {"app.py": app, "pages/1_Predict.py": "", "views/a b.py": ""}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    assert scripts_in(["streamlit", "run", "app.py"]) == ["app.py", str(Path(page))]
+
+
 def with_kernel(patient, project, python=support.OWN_PYTHON):
     source = Path(support.shared_environment("ipykernel", python=python)).parents[1]
     patient.python = interpreter_in(support.linked_copy(source, project / "kernel"))

@@ -16,6 +16,7 @@ from tfdoctor.collect.interpreter import read_interpreter
 from tfdoctor.engine.job import how_it_went
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs import write_watch
+from tfdoctor.repair.proofs.kept_aside import what_is_kept
 from tfdoctor.repair.proofs.runs import runs_in_project
 
 pytestmark = pytest.mark.skipif(not write_watch.is_available(), reason="a short run needs seccomp")
@@ -55,6 +56,7 @@ def run(patient, monkeypatch, tmp_path):
         with runs_in_project(True, print, lambda _: None) as runs:
             jobs = [runs.run(["python", "train.py"], read_interpreter(patient.python)[0], 3) for _ in range(times)]
             runs.settle(jobs[-1])
+            once.runs = runs
             return jobs[-1]
 
     return once
@@ -148,6 +150,11 @@ def test_a_folder_that_an_earlier_run_left_outside_the_project_is_not_in_the_way
     assert job.hid_nothing and "only once" in job.short.stage.stderr
     # Those of the two short runs were taken back.
     assert len((data / "a/log").read_text().split()) == 2
+
+
+def test_a_file_from_outside_the_project_is_named_by_its_whole_path(run, tmp_path):
+    run(f"open('{tmp_path}/scores', 'w'), open('plot', 'w')")
+    assert f"(plot, {tmp_path}/scores)" in what_is_kept(run.runs.files)[0]
 
 
 def test_a_folder_of_the_users_cannot_be_made_again(run, tmp_path):

@@ -17,7 +17,7 @@ from tfdoctor.rules.machine.shadows import SHADOWED_MODULE
 from tfdoctor.rules.packages import any_package
 from tfdoctor.rules.rule import Family
 from tfdoctor.rules.shared.blame import blame_of
-from tfdoctor.snapshot.job import Job
+from tfdoctor.snapshot.job import AT_ITS_EXIT, Job
 from tfdoctor.snapshot.snapshot import Snapshot
 from tfdoctor.snapshot.stage import Stage
 
@@ -95,7 +95,7 @@ def _how_far(short: Job) -> str:
     if short.ran_to_its_end:
         return f"it ran to its {'last cell' if short.cell else 'end'}"
     place = f"cell {short.cell}" if short.cell else short.where.partition(",")[0]
-    why = "it asked for input" if short.seen == "asking" else "it stopped" if short.stage.broke else "its time ran out"
+    why = "it asked for input" if short.seen == "asking" else "it failed" if short.stage.broke else "its time ran out"
     return f"{why} at {place}" if place else f"{why} before the end"
 
 
@@ -107,6 +107,11 @@ def _what_was_tried(job: Job) -> str:
 
 
 def why_undecided(job: Job) -> str:
+    if job.where == AT_ITS_EXIT:
+        return (
+            "the command ran its last line, and then Python did not exit. A native thread most often causes that, such "
+            "as that of a tf.data iterator which still reads ahead. Delete the iterator before the script ends."
+        )
     advice = {
         "vanished": "A signal ended it, as when memory runs out. Run it with `tfdoctor run` to learn more.",
         "elsewhere": "That proves nothing about this environment. Make the command use `python`, or name the other "

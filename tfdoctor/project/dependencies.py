@@ -48,6 +48,10 @@ _FILES: tuple[tuple[str, Kind, _Reader], ...] = (
 _FOR_ANOTHER_SETUP = "it is for another setup, so it only gives versions that no other file does"
 _README = r"(?i)readme(\.(md|markdown|rst|txt))?"
 _DOCKERFILE = r"(?i)dockerfile([-_.]\w+)?"
+_INSTALLS_A_FILE = (
+    r"(?:pip3? install|env (?:create|update)) [^`\n]{0,80}?"
+    r"(?:-r|-f|--file)[ =](?:\./)?(\w[\w.-]{0,80}\.(?:txt|ya?ml))"
+)
 _ANY_FILE = "|".join(f"(?:{pattern})" for pattern, _, _ in _FILES)
 
 
@@ -145,6 +149,7 @@ def project_declarations(code: Code | None) -> list[Declaration]:
     program = dict.fromkeys(named if any(path.suffix == ".py" for path in scripts) else (*named, *scripts))
     notebooks = [path for path in program if path.suffix.lower() == ".ipynb"]
     readmes = _files_named(_README, code)
+    declarations += [_read(path, "other", reader, here) for one in readmes for path, reader in _installed_from(one)]
     declarations += [_read(path, "other", lambda: formats.readme.read_readme, here) for path in readmes]
     # A script's own list is for that script alone, so it counts where the script is named or is the only one.
     alone = named or scripts * (len(scripts) == 1)
@@ -164,6 +169,20 @@ def descriptions(code: Code) -> list[Path]:
 def _files_named(pattern: str, code: Code) -> list[Path]:
     paths = (Path(folder, name) for folder in code.folders for name in sorted(_listing(Path(folder))))
     return [path for path in paths if re.fullmatch(pattern, path.name) and os.path.isfile(path)]
+
+
+def _installed_from(readme: Path) -> Iterator[tuple[Path, _Reader]]:
+    """The files with unusual names that a README gives to pip or conda."""
+    with contextlib.suppress(DoctorError):
+        for name in dict.fromkeys(re.findall(_INSTALLS_A_FILE, read_text(readme))):
+            if not re.fullmatch(_ANY_FILE, name.lower()) and (path := readme.parent / name).is_file():
+                is_condas = path.suffix != ".txt"
+                yield (
+                    path,
+                    (lambda: formats.environment.read_environment)
+                    if is_condas
+                    else (lambda: formats.requirements.read_requirements),
+                )
 
 
 def _has_inline_list(path: Path) -> bool:

@@ -28,6 +28,8 @@ Seen = Literal[
     "elsewhere",
     "unseen",
 ]
+# Where a job waits whose Python has run the whole script.
+AT_ITS_EXIT = "its exit"
 
 
 class Job(Struct, frozen=True):

@@ -436,3 +436,18 @@ def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_pa
     variables = {SOFT_PLACEMENT: "1", old_code.OLD_MATPLOTLIB: "1", "KERAS_BACKEND": "theano"}
     lock = write_lock(tmp_path, "3.7.1", {}, variables, SimpleNamespace(printed_options=list)).read_text()
     assert "allow_soft_placement=True" in lock and "KERAS_BACKEND=theano" in lock and "TFDOCTOR_" not in lock
+
+
+@pytest.mark.parametrize(
+    ("script", "is_theanos"),
+    [
+        ("def weights(layer):\n    return [one.get_value() for one in layer.weights]\nweights(1)", True),
+        ("def unused(layer):\n    return layer.W.get_value()\nkeras.Input(1)", False),
+        ("class Meter:\n    def get_value(self):\n        pass\nMeter().get_value()", False),
+        ("keras.backend.get_value(rate)", False),
+        ("if keras.backend.backend() == 'theano':\n    x.dimshuffle(1, 0)", False),
+        (f"{TF}setting.get_value()", False),
+    ],
+)
+def test_a_method_of_theanos_variables_asks_for_theano(read, script, is_theanos):
+    assert any(use.name == "theano" for use in read(f"import keras\n{script}").late_imports) == is_theanos

@@ -136,6 +136,8 @@ class Mentions:
             self.patched.add(f"{full_name(call.args[0], context.aliases)}.{call.args[1].value!s}")
         if (callee or self.generators or getattr(call.func, "attr", "") in usages.METHODS) and not context.guarded:
             self._late_imports(callee, call, context)
+        if (method := getattr(call.func, "attr", "")) in late_imports.OF_THEANO:
+            self._theano(method, call, context)
         if not callee and type(call.func) is ast.Attribute and call.func.attr in usages.METHODS:
             callee = f"{usages.MODEL}.{call.func.attr}"
         if callee.endswith(".load_model") and (file := usages.file_argument(call)):
@@ -153,6 +155,13 @@ class Mentions:
         for module in late_imports.needed_by(call, context.framework_name, self.generators):
             function = getattr(call.func, "attr", getattr(call.func, "id", ""))
             self.found.append(Mention("import", module, call.lineno, context, module, function))
+
+    def _theano(self, method: str, call: ast.Call, context: Context) -> None:
+        """Only Theano's variables have these methods. With an argument, `get_value` is some other library's."""
+        packages = {name.partition(".")[0] for name in context.aliases.values()}
+        is_of_keras = packages.intersection(FRAMEWORKS) == {"keras"} and not (method == "get_value" and call.args)
+        if is_of_keras and not (context.guarded or context.conditional or context.in_choice):
+            self.found.append(Mention("late", "theano", call.lineno, context, "theano", method))
 
     def assign(self, variable: ast.Name, value: ast.expr, context: Context) -> None:
         """Read `variable = value`, and note whether the variable now holds a generator of pictures for certain."""

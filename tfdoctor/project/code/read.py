@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tfdoctor.errors import DoctorError
-from tfdoctor.project.code import usages
+from tfdoctor.project.code import late_imports, usages
 from tfdoctor.project.code.files import CODE_SUFFIXES, project_files
 from tfdoctor.project.code.models import as_loaded_by, is_model, read_model
 from tfdoctor.project.code.modules import Modules, Step, shown
@@ -169,6 +169,8 @@ class _Reader:
         if step.kind == "usage" and step.name.startswith(f"{usages.MODEL}."):
             method = step.name.partition(".")[2].partition("(")[0]
             return not uses_keras or method in self._modules.functions
+        if step.kind == "late" and step.value in late_imports.OF_THEANO:
+            return step.value in self._modules.functions
         if step.kind not in ("name", "import") or not self._modules.patched:
             return False
         parts = step.name.split(".")

@@ -40,7 +40,7 @@ _BETWEEN_LOOKS = 2.0
 _LONGEST_STEP = 200
 _ON_ITS_WAY = ("preparing", "importing", "building")
 _TRAINING = re.compile(
-    rb"(?i)loss\W{1,4}(?:\d|nan)|\d ?[mu]?s/step|\b(?:step|epoch|iter\w*) +\d+\W+\w+ ?[=:] ?-?\d+\.\d"
+    rb"(?i)loss(?:_\w{1,12})?\W{1,4}(?:\d|nan)|\d ?[mu]?s/step|\b(?:step|epoch|iter\w*) +\d+\W+\w+ ?[=:] ?-?\d+\.\d"
     rb"|\b(?:step|epoch|iter\w*) +\d+\W+(?:\w+ )?accuracy\W{1,3}\d|\b(?:cost|loss) (?:after|at) (?:step|epoch|iter)"
 )
 

@@ -17,7 +17,7 @@ from tfdoctor.repair.proofs.visit import Page
 from tfdoctor.repair.proofs.witness import Witnessed
 from tfdoctor.rules.shared.blame import blame
 from tfdoctor.snapshot.environment import Interpreter
-from tfdoctor.snapshot.job import Job, Seen
+from tfdoctor.snapshot.job import AT_ITS_EXIT, Job, Seen
 from tfdoctor.snapshot.stage import COMMAND, Stage
 
 _INSTALLED = re.compile(r"-packages[\\/]|[\\/][Ll]ib[\\/](python\d|[\w\\]+\.py$)|^<")
@@ -42,8 +42,6 @@ _TRAINERS = re.compile(
     r"keras.* (fit|fit_generator|train_on_batch|apply_gradients)$"
     r"|tensorflow\w*.python.(client.session\.py run|eager.backprop\.py gradient)$"
 )
-# A loop with a GradientTape may be anywhere in these, and so may one that only predicts.
-_MAY_TRAIN = re.compile(r"-packages[\\/](tensorflow\w*|keras|tf_keras)[\\/]")
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
@@ -184,6 +182,8 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
         return "importing", _place(importing)
     if not (run.answer or any(python.asked_for_tensorflow for python in own)) or not alive:
         return ("preparing" if alive and (run.is_busy or run.ports) else "waiting"), place
+    if not run.is_busy and all(python.ended for python in alive):
+        return "waiting", AT_ITS_EXIT
     if len(stacks) == 1 and _ends_with_a_figure(stacks[0]):
         return "showing", place
     files = [frame.file for stack in stacks for frame in stack]
@@ -201,10 +201,9 @@ def _can_be_cut_short(run: Sighting, own: Sequence[Witnessed]) -> bool:
     """Python 2 shows no stack, so there it is always tried."""
     alive = [python for python in own if python.pid in run.alive]
     calls = [f"{frame.file} {frame.function}" for python in alive for frame in python.stack]
-    if run.has_trained and any(map(_MAY_TRAIN.search, calls)):
-        return True
     is_unseen = any(python.has_no_stack and python.asked_for_tensorflow for python in alive)
-    return is_unseen or any(map(_TRAINERS.search, calls)) or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
+    has_begun = run.has_trained or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
+    return has_begun or is_unseen or any(map(_TRAINERS.search, calls))
 
 
 def _ends_with_a_figure(stack: Sequence[Frame]) -> bool:

@@ -19,10 +19,12 @@ def what_is_kept(runs: Sequence[RunFiles]) -> list[str]:
     sentences = []
     if outputs := [run.output for run in runs if run.output.exists()]:
         where = outputs[0] if len(outputs) == 1 else outputs[0].parent.with_name("run-*") / "output"
-        sentences.append(f"What unfinished runs wrote ({_listed(_names(outputs))}) was taken back, and is in {where}")
+        sentences.append(
+            f"What unfinished runs wrote ({_listed(_names(runs, outputs))}) was taken back, and is in {where}"
+        )
     for run in runs:
         if run.replaced.exists():
-            names = _listed(_names([run.replaced]))
+            names = _listed(_names([run], [run.replaced]))
             sentences.append(f"The earlier content of {names} is kept for {DAYS_KEPT} days in {run.replaced}")
     if lost := [path for run in runs for path in run.unprotected]:
         sentences.append(f"There was no room for a copy of {_listed(lost)}, and the command's change to it stays")
@@ -50,8 +52,11 @@ def _files(folder: Path) -> list[Path]:
     return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
 
 
-def _names(folders: Sequence[Path]) -> list[str]:
-    names = {str(file.relative_to(folder)) for folder in folders for file in _files(folder)}
+def _names(runs: Sequence[RunFiles], folders: Sequence[Path]) -> list[str]:
+    """A file from outside the project is kept below its whole path, and is named by that."""
+    changed = {path for run in runs for path in run.changes}
+    below = {str(file.relative_to(folder)) for folder in folders for file in _files(folder)}
+    names = (os.sep + name if os.sep + name in changed else name for name in below)
     return sorted(names, key=lambda name: (name.count(os.sep), name))
 
 

@@ -101,6 +101,8 @@ def scripts_in(words: Sequence[str]) -> list[str]:
     served = (found[1] for word in inner if (found := re.fullmatch(r"([\w.]+):\w+(\(.*\))?", word)))
     named += [f"{module.replace('.', os.sep)}.py" for module in served]
     named += _flask_program(inner) if "flask" in map(os.path.basename, inner) and "run" in inner else []
+    if "streamlit" in map(os.path.basename, inner):
+        named += [page for script in filter(os.path.isfile, named[:1]) for page in _streamlit_pages(Path(script))]
     scripts = [path for path in dict.fromkeys(named) if os.path.isfile(path)]
     # As the command itself, a file that cannot be read is an error.
     itself = [word for word in words[:1] if is_notebook(word) or is_model(Path(word))]
@@ -124,6 +126,14 @@ def _flask_program(words: Sequence[str]) -> list[str]:
     stems = [given if "/" in given else given.replace(".", os.sep)] if given else ["wsgi", "app"]
     files = (file for stem in stems for file in (f"{stem}.py", os.path.join(stem, "__init__.py")))
     return list(filter(os.path.isfile, files))[:1]
+
+
+def _streamlit_pages(app: Path) -> list[str]:
+    """Streamlit runs a page only when a visitor opens it."""
+    with contextlib.suppress(DoctorError):
+        listed = re.findall(r"""\bPage\(\s*(?:page ?= ?)?["']([^"'\n]+\.py)["']""", read_text(app))
+        return list(map(str, [app.parent / name for name in listed] or sorted(app.parent.glob("pages/[!_]*.py"))))
+    return []
 
 
 def tools_in(words: Sequence[str]) -> list[str]:
