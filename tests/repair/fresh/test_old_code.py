@@ -442,7 +442,7 @@ def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_pa
     ("script", "is_theanos"),
     [
         ("def weights(layer):\n    return [one.get_value() for one in layer.weights]\nweights(1)", True),
-        ("def unused(layer):\n    return layer.W.get_value()\nkeras.Input(1)", False),
+        ("import helpers", False),
         ("class Meter:\n    def get_value(self):\n        pass\nMeter().get_value()", False),
         ("keras.backend.get_value(rate)", False),
         ("if keras.backend.backend() == 'theano':\n    x.dimshuffle(1, 0)", False),
@@ -450,4 +450,5 @@ def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_pa
     ],
 )
 def test_a_method_of_theanos_variables_asks_for_theano(read, script, is_theanos):
-    assert any(use.name == "theano" for use in read(f"import keras\n{script}").late_imports) == is_theanos
+    code = read(f"import keras\n{script}", helpers="import keras\ndef unused(layer):\n    return layer.W.get_value()")
+    assert any(use.name == "theano" for use in code.late_imports) == is_theanos
