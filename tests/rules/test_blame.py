@@ -71,6 +71,11 @@ def test_the_installed_files_settle_what_a_log_cannot():
     assert fault("", "AttributeError: module 'helpers' has no attribute 'load'", trace=Trace()) is Fault.PROGRAM
 
 
+def test_optree_is_not_blamed_for_a_function_that_keras_gave_it():
+    log = traceback("keras optree", "ValueError: unknown rank").replace("in step", "in tree_map")
+    assert read_text(log).last_failure.raiser == "keras"
+
+
 def test_keras_3_may_be_why_a_shape_is_refused():
     assert fault("keras", "ValueError: Invalid input shape for input", under_keras_3=True) is Fault.UNDECIDED
 

@@ -170,6 +170,8 @@ class Failure(Struct, frozen=True, kw_only=True):
         """The frames without those that only pass a call or a look-up on."""
         frames = [frame for frame in self.frames if frame.package not in (PYTHON, *_RUNNERS)]
         frames = [frame for frame in frames if frame.function not in ("reraise", "raise_from")]
+        # Keras maps its own functions over nested values with optree, and hides their frames.
+        frames = [frame for frame in frames if (frame.package, frame.function) != ("optree", "tree_map")]
         while self.missing and frames and _only_relays(frames[-1], self.missing):
             frames.pop()
         return _without_starters(frames)

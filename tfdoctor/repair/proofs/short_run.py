@@ -23,8 +23,8 @@ from tfdoctor.snapshot.job import Job
 
 # A short training leaves files unwritten, names unset, lists empty and scores low.
 _NEVER_OF_THE_TRAINING = ("AttributeError", "TypeError", "ValueError", "KeyError")
-# Each release of Matplotlib writes it anew, and an old one fails if it cannot.
-_FONT_CACHE = re.compile(r"(?i)matplotlib/fontlist[^/]*$")
+# An old Matplotlib fails if it cannot write its list of fonts, and Theano if it cannot write what it has compiled.
+_CACHES = re.compile(r"(?i)matplotlib/fontlist[^/]*$|/\.theano/compiledir")
 _WHATEVER_THE_MODEL = re.compile(
     r"Cannot assign a device|parameter of \S+ must be an (object implementing|instance of)"
 )
@@ -66,7 +66,7 @@ class ShortRun:
             is_put_back = extent.holds(path) and not extent.ignores(path)
             if is_put_back or is_bytecode(path) or is_within(path, self.scratch) or is_among(path, self._made):
                 continue
-            if self._leftovers.has(path) or _FONT_CACHE.search(path):
+            if self._leftovers.has(path) or _CACHES.search(path):
                 continue
             if not os.path.lexists(path):
                 self._made.add(path)
