@@ -11,6 +11,7 @@ from tfdoctor.finding import Place
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.knowledge.api_names import Setup
 from tfdoctor.project.code import files, source
+from tfdoctor.project.code.local import own_module
 from tfdoctor.project.code.read import read_code
 
 TF = "import tensorflow as tf\n"
@@ -285,3 +286,18 @@ def test_import_names_lead_to_distributions():
     expected = {"PIL.Image": "pillow", "sklearn": "scikit-learn", "google.protobuf.text_format": "protobuf"}
     assert {name: imports.distributions(name)[0] for name in expected} == expected
     assert [imports.distributions(name) for name in ("utils", "google", "google.colab", "os")] == [()] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "is_own"),
+    [
+        ("captcha", "notes.py", False),
+        ("captcha", "image.py", True),
+        ("captcha", "__init__.py", True),
+        ("utils", "notes.py", True),
+        ("my_lab_tools", "notes.py", True),
+    ],
+)
+def test_a_plain_folder_does_not_hide_a_well_known_package(read, name, other, is_own):
+    code = read({"train.py": f"from {name}.image import Drawing", f"{name}/{other}": "class Drawing: pass"})
+    assert bool(own_module(code, name)) == is_own == (name not in {use.package for use in code.imports})

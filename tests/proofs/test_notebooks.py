@@ -128,6 +128,17 @@ def test_a_manager_that_is_not_installed_is_not_needed(tmp_path, monkeypatch, co
     assert scripts_in(command.split()) == ["train.py"]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no shell for it")
+@pytest.mark.parametrize(
+    ("start", "mode", "shell"), [("", 0o755, ["bash"]), ("#!/bin/sh\n", 0o644, ["bash"]), ("#!/bin/sh\n", 0o755, [])]
+)
+def test_a_shell_script_that_the_system_cannot_start_is_given_to_bash(project, monkeypatch, start, mode, shell):
+    monkeypatch.chdir(project)
+    Path("run.sh").write_text(f"{start}python train.py")
+    Path("run.sh").chmod(mode)
+    assert launch_of(["./run.sh", "a"], project, os.environ["PATH"]).words == [*shell, "./run.sh", "a"]
+
+
 def test_scripts_with_no_ending_are_read(project, monkeypatch):
     monkeypatch.chdir(project)
     Path("reproduce").write_text("python3 model\npython train.py data")

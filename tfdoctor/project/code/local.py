@@ -21,7 +21,22 @@ _BUILT_SUFFIXES = (".so", ".pyd", ".pyx", ".pyc")
 
 def own_module(code: Code | None, name: str) -> str:
     """Where the project has a module or a folder of code by this name, at any depth. Empty if nowhere."""
-    return next(map(str, _places(code.folders).get(normalised(name), ())), "") if code else ""
+    places = list(_places(code.folders).get(normalised(name), ())) if code else []
+    if code and places and _may_be_published(name) and all(map(_is_plain_folder, places)):
+        # An exercise on captchas may lie in captcha/, and take from the package of that name what the folder lacks.
+        is_taken_from = any(use.name.startswith(f"{name}.") and not use.optional for use in code.imports)
+        return own_copy(code, name) if is_taken_from else str(places[0])
+    return next(map(str, places), "")
+
+
+def _may_be_published(name: str) -> bool:
+    from tfdoctor.knowledge.popular import is_well_known
+
+    return not imports.is_generic(name) and is_well_known(normalised(name))
+
+
+def _is_plain_folder(path: Path) -> bool:
+    return path.is_dir() and not (path / "__init__.py").exists()
 
 
 def own_copy(code: Code, module: str) -> str:
@@ -83,7 +98,9 @@ class LocalModules:
         candidates = (*near, *added, *beside, *anywhere)
         found = [tuple(self._files(one, parts)) for one in candidates if self._has(one, parts[0])]
         # A folder of outputs named `wandb` or `tensorflow` does not hide the package.
-        files = next(filter(None, found), None if is_published or not found else ())
+        files = next(filter(None, found), None)
+        if files is None and found and not (is_published or (parts[1:] and _may_be_published(parts[0]))):
+            files = ()
         self.own.update(parts[:1] if files else ())
         return files
 

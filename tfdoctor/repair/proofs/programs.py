@@ -75,10 +75,19 @@ def launch_of(words: Sequence[str], folder: Path, path: str) -> Launch:
         request = {"folder": str(first.absolute().parent), "cells": cells.to_run, "progress": str(progress)}
         Path(script).with_name("cells.json").write_text(json.dumps({**request, "failures": str(failures)}))
         return Launch(["python", script], tuple(cells.passed_over), progress, failures)
+    if _is_for_the_shell(words[0]):
+        return Launch(["bash" if shutil.which("bash", path=path) else "sh", *words])
     if (tool := _tool_of(words)) and not shutil.which(words[0], path=path):
         # Python's complaint then leads to the install.
         return Launch(["python", "-m", tool, *words[1 + (words[0] == "jupyter") :]])
     return Launch(words)
+
+
+def _is_for_the_shell(word: str) -> bool:
+    """A script that the system cannot start: it has no `#!` line, or git has lost its permission to run."""
+    if not (word.endswith(".sh") and os.path.isfile(word)) or os.name == "nt":
+        return False
+    return not (os.access(word, os.X_OK) and os.sep in word and read_text(Path(word)).startswith("#!"))
 
 
 def words_in(words: Sequence[str]) -> list[str]:
