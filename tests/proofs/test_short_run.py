@@ -258,6 +258,7 @@ def test_each_keras_is_cut_short(project, tmp_path, monkeypatch, python, keras, 
 
 IN_A_SESSION = """
 import tensorflow as tf
+from six.moves import range
 weights = tf.Variable(tf.ones((500, 500)))
 step = tf.train.AdamOptimizer().minimize(tf.reduce_sum(tf.matmul(weights, weights)), tf.Variable(0))
 session = tf.Session()

@@ -135,9 +135,11 @@ class _Loops:
         builtins = vars(sys.modules.get("builtins" if sys.version_info[0] > 2 else "__builtin__"))
         for module in list(sys.modules.values()):
             names = vars(module) if type(module) is type(sys) else {}
-            if _is_the_programs(names):
-                for function in {"range", "xrange"}.intersection(builtins).difference(names):
-                    names[function] = self._in_place_of(builtins[function])
+            for function in ("range", "xrange") if _is_the_programs(names) else ():
+                # six.moves gives either function under either name.
+                used = names.get(function, builtins.get(function))
+                if used is builtins["range"] or used is builtins.get("xrange", self):
+                    names[function] = self._in_place_of(used)
 
     def _in_place_of(self, original):
         # type: (Any) -> Any

@@ -452,3 +452,16 @@ def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_pa
 def test_a_method_of_theanos_variables_asks_for_theano(read, script, is_theanos):
     code = read(f"import keras\n{script}", helpers="import keras\ndef unused(layer):\n    return layer.W.get_value()")
     assert any(use.name == "theano" for use in code.late_imports) == is_theanos
+
+
+@pytest.mark.parametrize(
+    ("lines", "committed", "chosen"),
+    [
+        ("FLAGS = tf.flags.FLAGS\nFLAGS._parse_flags()", "2018-02-20", "1.4."),
+        ("tf.app.flags.FLAGS._parse_flags()", "2019-02-20", "1.4."),
+        ("tf.flags.FLAGS.flag_values_dict()", "2017-06-01", "1.5."),
+        ("tf.concat(outputs, 3)", "2016-12-30", "1.0."),
+    ],
+)
+def test_calls_that_date_tensorflow_1(read, lines, committed, chosen):
+    assert first_option(read(TF + lines), committed).version.startswith(chosen)

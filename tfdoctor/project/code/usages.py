@@ -39,6 +39,8 @@ _METHODS = {
     **dict.fromkeys(("fit_generator", "evaluate_generator", "predict_generator"), _BEFORE_KERAS_3),
     "predict_classes": "<2.6",
 }
+# TensorFlow 1.5 replaced its own flags with absl's.
+_OF_THE_FLAGS = {"_parse_flags": "<1.5", "flag_values_dict": ">=1.5"}
 METHODS = {*_METHODS, "fit", "evaluate", "predict", "save", "save_weights"}
 _KEYWORDS = {keyword for _, keywords, _ in _ARGUMENTS for keyword in keywords}
 # The endings that Keras 3 demands of a file's name.
@@ -59,8 +61,10 @@ def dated_usages(callee: str, call: ast.Call) -> Iterator[tuple[str, str]]:
                     yield f"{callee}({keyword.arg}=...)", releases
     if _has_order_of_tensorflow_0(callee, call):
         yield f"{callee}() with its arguments in the order of TensorFlow 0", BEFORE_TENSORFLOW_1
-    elif callee == "tensorflow.concat" and call.args and isinstance(call.args[0], ast.List):
+    elif callee == "tensorflow.concat" and _has_its_values_first(call):
         yield f"{callee}() with its values first", ">=1"
+    elif function in _OF_THE_FLAGS and callee.endswith(f".flags.FLAGS.{function}"):
+        yield f"{callee}()", _OF_THE_FLAGS[function]
     elif function in _METHODS:
         yield f"{callee}()", _METHODS[function]
     elif callee == "keras.layers.merge":
@@ -119,6 +123,11 @@ def _has_order_of_tensorflow_0(callee: str, call: ast.Call) -> bool:
     if callee in ("tensorflow.concat", "tensorflow.split"):
         return bool(call.args) and isinstance(call.args[0], ast.Constant) and type(call.args[0].value) is int
     return bool(_CROSS_ENTROPY.fullmatch(callee)) and len(call.args) >= 2 and not call.keywords
+
+
+def _has_its_values_first(concat: ast.Call) -> bool:
+    first, second = (*concat.args, None, None)[:2]
+    return isinstance(first, ast.List) or (isinstance(second, ast.Constant) and type(second.value) is int)
 
 
 def file_argument(call: ast.Call) -> str:

@@ -128,7 +128,7 @@ SIGNS: tuple[Sign, ...] = (
     ),
     Sign(
         phrases=("KeyError: __flags", "AttributeError: {_parse_flags|__flags}$"),
-        says="{who} uses the private parts of tf.flags, which TensorFlow 1.5 replaced",
+        says="The code uses the private parts of tf.flags, which TensorFlow 1.5 replaced",
         remedy=lambda case: [Fix("manual", "Use `FLAGS.flag_values_dict()`, and remove `FLAGS._parse_flags()`")],
     ),
     Sign(
