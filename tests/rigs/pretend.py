@@ -91,8 +91,8 @@ class Index:
             file.write(f'<a href="../../wheels/{wheel.name}"{uploaded}>{wheel.name}</a>\n')
         return wheel
 
-    def as_source_only(self, wheel, built_with=()):
-        """Replace a published wheel by a source archive that builds it."""
+    def as_source_only(self, wheel, built_with=(), setup=""):
+        """Replace a published wheel by a source archive that builds it, or that has only this setup.py."""
         stem = "-".join(wheel.name.split("-")[:2])
         files = {
             "pyproject.toml": f"[build-system]\nrequires = {list(built_with)}\n"
@@ -101,6 +101,9 @@ class Index:
             f"    return {wheel.name!r}\n".encode(),
             wheel.name: wheel.read_bytes(),
         }
+        if setup:
+            about = "Metadata-Version: 2.2\nName: {}\nVersion: {}\n".format(*stem.split("-"))
+            files = {"setup.py": setup.encode(), "PKG-INFO": about.encode()}
         with tarfile.open(self.wheels / f"{stem}.tar.gz", "w:gz") as archive:
             for name, content in files.items():
                 member = tarfile.TarInfo(f"{stem}/{name}")

@@ -122,13 +122,16 @@ class Tools:
 
         return self._install(arguments, run) if verb == "install" else run(self.index.sources, arguments)
 
-    def pip_wheel(self, pin: str, *options: str, python: str | None) -> Path:
+    def pip_wheel(self, pin: str, *options: str, python: str | None, build_needs: Sequence[str] = ()) -> Path:
         """Fetch or build a pin's wheel, from the source and with the hashes that an install would use."""
         if pin not in self._wheels:
             folder = Path(tempfile.mkdtemp(dir=self.scratch))
             [(sources, _)], [words] = self._routed([pin], python), self.pins.batches([pin])
+            words, path = ["--no-deps", f"--wheel-dir={folder}", *options, *words], str(folder / "needs")
+            if build_needs:
+                self.uv_pip("install", "--no-deps", f"--target={path}", *build_needs, python=python)
             try:
-                self._pip("wheel", sources, ["--no-deps", f"--wheel-dir={folder}", *options, *words], python)
+                self._pip("wheel", sources, words, python, path=path * bool(build_needs))
             except Refused as refusal:
                 self.pins.refuse_other_file(refusal.read.mismatched, [pin])
                 raise
@@ -187,10 +190,13 @@ class Tools:
         (project := folder / "pyproject.toml").write_text("\n".join(lines), encoding="utf-8")
         return [str(project), str(plain)]
 
-    def _pip(self, verb: str, sources: Sources, words: Sequence[str], python: str | None, user: bool = False) -> str:
+    def _pip(
+        self, verb: str, sources: Sources, words: Sequence[str], python: str | None, user: bool = False, path: str = ""
+    ) -> str:
         # Unless it installs for the user, pip must not see the user site, or it would uninstall from there.
         variables = {**self.index.pip_variables(sources), **({} if user else {"PYTHONNOUSERSITE": "1"})}
         variables |= {"PIP_NO_PYTHON_VERSION_WARNING": "1"} if self.is_python_2(python) else {}
+        variables |= {"PYTHONPATH": path} if path else {}
         with tempfile.TemporaryDirectory() as empty, _judged(self._health if verb != "uninstall" else None):
             return self._run([python or self.python, "-m", "pip", verb, *words], variables, folder=empty)
 

@@ -17,6 +17,9 @@ from tfdoctor.snapshot.names import active, is_requirement, leading_name, overla
 _MOST_ROUNDS = 40
 _MOST_STEPS_BACK = 5
 _AT_ONCE = 4
+# What a setup.py of that time imports without declaring it, and the last release of each for Python 2.
+_FOR_BUILDING = {"numpy": "1.16.6", "cython": "0.29.37"}
+_LACKS = r"(?i)No module named {0}\b|error: '?{0}/\w+\.h"
 
 
 class Python2Needs:
@@ -42,7 +45,7 @@ class Python2Needs:
         asked = [text for text in (*wanted, *self.required) if " @ " not in text and is_requirement(text)]
         required, limits = set[str](), len(self.limits)
         with ThreadPoolExecutor(_AT_ONCE) as pool:
-            wheels = {name: pool.submit(self._wheel, name, version) for name, version in found.items()}
+            wheels = {name: pool.submit(self._wheel, name, version, found) for name, version in found.items()}
         for name, version in found.items():
             own = [text for text in asked if leading_name(text) == name]
             try:
@@ -64,13 +67,22 @@ class Python2Needs:
             raise Refused(f"{pin} cannot be installed on Python 2.7: {refusal}", read=read)
         self.limits.append(older)
 
-    def _wheel(self, name: str, version: str) -> Path:
+    def _wheel(self, name: str, version: str, found: Mapping[str, str]) -> Path:
         if version.startswith("@ file:") and version.endswith(".whl"):
             return Path(as_path(version[2:]))
         if self._stubs and (stub := next(self._stubs.glob(f"{name.replace('-', '_')}-{version}-*"), None)):
             return stub
         only = [f"--only-binary={name}"] * (name in self._wheels_only)
-        return self._tools.pip_wheel(pin_of(name, version), *only, python=self._python)
+        needs: list[str] = []
+        while True:
+            try:
+                return self._tools.pip_wheel(pin_of(name, version), *only, python=self._python, build_needs=needs)
+            except Refused as refusal:
+                lacked = [one for one in _FOR_BUILDING if re.search(_LACKS.format(one), refusal.output)]
+                pins = [pin_of(one, found.get(one, _FOR_BUILDING[one])) for one in lacked]
+                if set(pins) <= set(needs):
+                    raise
+                needs = sorted({*needs, *pins})
 
 
 def _requirements(wheel: Path) -> list[str]:

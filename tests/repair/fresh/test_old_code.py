@@ -262,6 +262,9 @@ def published(tmp_path_factory):
     index.add("six", "1.0", **both)
     index.add("six", "2.0", tag="py2.py3", date="2020-01-01")
     index.add("tqdm", "1.0", **both)
+    setup = "import numpy, setuptools\nopen('nltk.py', 'w')\n"
+    setup += "setuptools.setup(name='nltk', version='1.0', py_modules=['nltk'])"
+    index.as_source_only(index.add("nltk", "1.0", **both), setup=setup)
     needs = {"requires": ["numpy", "backport; python_version < '3'"], "module": "tensorflow", "date": "2019-03-01"}
     index.add("tensorflow", "1.13.2", ON_PYTHON_2, tag="py2", **needs)
     index.add_tensorflow("1.13.2", date="2019-03-01")
@@ -284,6 +287,13 @@ def fix(published, project):
         return support.tfdoctor(*words, "--", "python", "train.py", cwd=project, env={**published, **variables})
 
     return run
+
+
+@pytest.mark.real
+def test_a_package_whose_build_imports_numpy_gets_it_on_python_2(fix):
+    document = support.checked(fix(TF + "import nltk\nprint 'ran'", "--apply"))
+    assert (document["exit_status"], document["environment"]["packages"]["nltk"]) == (0, "1.0")
+    assert not document.get("attempts")
 
 
 @pytest.mark.real

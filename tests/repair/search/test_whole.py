@@ -184,6 +184,24 @@ def test_images_with_their_channels_first_get_that_setting(patient, refusal, fla
     assert (document["exit_status"], steps) == (status, tried)
 
 
+@pytest.mark.slow
+def test_no_other_keras_is_tried_for_code_that_another_python_compiled(patient):
+    for version in ("3.12.0", "3.13.0"):
+        patient.index.add("keras", version, "def load():\n    raise SystemError('unknown opcode')")
+    patient.install("keras==3.12.0")
+    document = patient.fix("import keras\nkeras.load()", "--unsafe")
+    assert (document["exit_status"], document.get("attempts", [])) == (1, [])
+
+
+@pytest.mark.slow
+def test_a_module_that_the_project_lacks_is_not_put_down_to_a_release(patient):
+    patient.install()
+    (patient.project / "models").mkdir()
+    (patient.project / "models/small.py").touch()
+    document = patient.fix("raise ImportError('No module named models.large')")
+    assert [finding["rule"] for finding in document["findings"]] == ["code-command-failed"]
+
+
 def test_a_nightly_build_whose_files_break_a_package_is_removed(patient):
     patient.index.add_tensorflow("2.1.4")
     patient.index.add("keras", "2.3.1", "from . import layers", files={"keras/layers.py": ""})

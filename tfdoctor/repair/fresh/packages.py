@@ -124,8 +124,15 @@ class PackageSets:
         except Refused as refusal:
             if is_absence(refusal):
                 raise
-            newest = attempt(None, f"no set of releases from around {day} fits, or some have no upload date")
-        for later in (day + step for step in LATER if day + step < date.today()):
+            first_refusal = refusal
+        # uv cannot tell which of the later releases have dropped Python 2.
+        last = _LAST_DAY_OF_PYTHON_2 if python == PYTHON_2 else None
+        if day == last:
+            raise first_refusal
+        newest = attempt(
+            last, "" if last else f"no set of releases from around {day} fits, or some have no upload date"
+        )
+        for later in (day + step for step in LATER if day + step < (last or date.today())):
             try:
                 return attempt(later)
             except Refused:

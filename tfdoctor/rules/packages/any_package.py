@@ -120,6 +120,9 @@ class _Fixes(Parties):
             # Nothing but an install brings it, unless a newer caller no longer asks for it.
             yield from self._callers_forward() if self.failure.raiser != OWN else ()
             return
+        if re.match("bad marshal data|unknown opcode", self.failure.message) and not self.failure.importing:
+            # Only the Python that compiled a saved Lambda layer can run it.
+            return
         yield from self._as_the_model_was_saved()
         yield from self._channels_first()
         yield from self._soft_placement()
