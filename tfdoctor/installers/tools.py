@@ -129,7 +129,7 @@ class Tools:
             [(sources, _)], [words] = self._routed([pin], python), self.pins.batches([pin])
             words, path = ["--no-deps", f"--wheel-dir={folder}", *options, *words], str(folder / "needs")
             if build_needs:
-                self.uv_pip("install", "--no-deps", f"--target={path}", *build_needs, python=python)
+                self._pip("install", self.sources, ["--only-binary=:all:", f"--target={path}", *build_needs], python)
             try:
                 self._pip("wheel", sources, words, python, path=path * bool(build_needs))
             except Refused as refusal:

@@ -1,7 +1,8 @@
 """Written by `tfdoctor fix`; `tfdoctor undo` removes it. Its settings are in the JSON file beside it.
 
 It does nothing until TensorFlow is imported, and then sets variables and loads libraries that TensorFlow cannot find.
-If the settings say so, it also tells an old Matplotlib that there is no display.
+If the settings say so, it also tells an old Matplotlib that there is no display, and lets Python 2 import from
+a folder with no __init__.py.
 """
 
 import os
@@ -64,6 +65,39 @@ class _SoftPlacement:
             module.BaseSession.__init__ = start_softly
 
     find_module = find_spec
+
+
+class _PlainFolders:
+    """Python 2 then imports from a folder that has no __init__.py, as Python 3 does. Anything else comes first."""
+
+    def __init__(self):
+        # type: () -> None
+        self._folders = {}  # type: dict[str, str]
+
+    def find_module(self, name, path=None):
+        # type: (str, list[str] | None) -> object
+        parent, _, last = name.rpartition(".")
+        if parent and parent not in self._folders:
+            return None
+        for folder in (os.path.join(os.path.abspath(one), last) for one in path or sys.path[:1]):
+            if os.path.isdir(folder) and not _is_importable(last, path):
+                self._folders[name] = folder
+                return self
+        return None
+
+    def load_module(self, name):
+        # type: (str) -> object
+        module = sys.modules.setdefault(name, type(sys)(name))
+        module.__path__ = [self._folders[name]]
+        return module
+
+
+def _is_importable(name, path):
+    # type: (str, list[str] | None) -> bool
+    import pkgutil
+
+    finders = (pkgutil.get_importer(one) for one in path or sys.path)  # type: Any
+    return name in sys.builtin_module_names or any(one and one.find_module(name) for one in finders)
 
 
 def _give_old_keras(home):
@@ -132,3 +166,5 @@ def activate():
 
 
 sys.meta_path.insert(0, _OnImport())
+if sys.version_info[0] == 2 and "TFDOCTOR_PLAIN_FOLDERS" in _read()["variables"]:
+    sys.meta_path.append(_PlainFolders())  # type: ignore[arg-type]

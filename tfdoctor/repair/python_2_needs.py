@@ -17,8 +17,8 @@ from tfdoctor.snapshot.names import active, is_requirement, leading_name, overla
 _MOST_ROUNDS = 40
 _MOST_STEPS_BACK = 5
 _AT_ONCE = 4
-# What a setup.py of that time imports without declaring it, and the last release of each for Python 2.
-_FOR_BUILDING = {"numpy": "1.16.6", "cython": "0.29.37"}
+# What a setup.py of that time imports without declaring it. What an old NumPy has built runs with a later one.
+_FOR_BUILDING = {"numpy": "1.13.3", "cython": "0.29.37"}
 _LACKS = r"(?i)No module named {0}\b|error: '?{0}/\w+\.h"
 
 
@@ -79,10 +79,10 @@ class Python2Needs:
                 return self._tools.pip_wheel(pin_of(name, version), *only, python=self._python, build_needs=needs)
             except Refused as refusal:
                 lacked = [one for one in _FOR_BUILDING if re.search(_LACKS.format(one), refusal.output)]
-                pins = [pin_of(one, found.get(one, _FOR_BUILDING[one])) for one in lacked]
-                if set(pins) <= set(needs):
+                more = {f"{one}<={found.get(one, _FOR_BUILDING[one])}" for one in lacked}
+                if more <= set(needs):
                     raise
-                needs = sorted({*needs, *pins})
+                needs = sorted({*needs, *more})
 
 
 def _requirements(wheel: Path) -> list[str]:

@@ -90,6 +90,16 @@ def test_the_bytecode_of_the_first_run_stays_for_the_users_own(fix, project):
     assert list(project.glob(".new/**/tensorflow/__pycache__/__init__.*.pyc"))
 
 
+def test_a_model_of_keras_3_leads_to_no_older_keras(fix):
+    refusal = "Unrecognized keyword arguments: ['batch_shape']"
+    files = {"train.py": f"{TRAIN}raise ValueError({refusal!r})"}
+    tried = fix(files, "--apply", "--", "python", "train.py", committed="2024-01-15")["environment"]["tried"]
+    assert [one["what"][:15] for one in tried if "could not be installed" not in one["result"]] == [
+        "TensorFlow 2.15",
+        "TensorFlow 2.22",
+    ]
+
+
 def test_the_last_commit_dates_tensorflow_and_the_rest(fix):
     packages = fix({"train.py": TRAIN}, "train.py", committed="2024-02-01")["environment"]["packages"]
     assert (packages["tensorflow"], packages["tqdm"]) == ("2.15.1", "2.0")

@@ -290,6 +290,16 @@ def fix(published, project):
 
 
 @pytest.mark.real
+def test_python_2_imports_from_a_folder_that_has_lost_its_init_file(fix, project):
+    for name in ("batches/images/small.py", "json/unused.py"):
+        (project / name).parent.mkdir(parents=True)
+        (project / name).write_text("size = 3")
+    document = support.checked(fix(f"import batches.images.small as m, json\n{TF}print json.dumps(m.size)", "--apply"))
+    assert (document["exit_status"], [attempt["outcome"] for attempt in document["attempts"]]) == (0, ["kept"])
+    assert not list(project.glob("batches/**/__init__.py"))
+
+
+@pytest.mark.real
 def test_a_package_whose_build_imports_numpy_gets_it_on_python_2(fix):
     document = support.checked(fix(TF + "import nltk\nprint 'ran'", "--apply"))
     assert (document["exit_status"], document["environment"]["packages"]["nltk"]) == (0, "1.0")

@@ -194,6 +194,26 @@ def test_no_other_keras_is_tried_for_code_that_another_python_compiled(patient):
 
 
 @pytest.mark.slow
+def test_a_model_whose_stamp_is_unknown_is_tried_with_a_later_keras(patient):
+    for version, body in (("3.12.0", "raise ValueError('Layer dense got 2 tensors')"), ("3.13.0", "pass")):
+        patient.index.add("keras", version, f"def load_model(path):\n    {body}\n{pretend.answering_anything()}")
+    patient.install("keras==3.12.0")
+    document = patient.fix("import keras, sys\nkeras.load_model(sys.argv)")
+    assert (document["exit_status"], patient.version("keras")) == (0, "3.13.0")
+
+
+@pytest.mark.slow
+def test_tensorflow_1_gets_a_numpy_that_loads_pickled_weights(patient):
+    refusal = "raise ValueError('Object arrays cannot be loaded when allow_pickle=False')"
+    for version, body in (("1.16.2", "pass"), ("1.16.6", refusal)):
+        patient.index.add("numpy", version, f"def load():\n    {body}\n{pretend.answering_anything()}")
+    patient.index.add_tensorflow("1.15.5")
+    patient.python = patient.index.environment(patient.project / "env", "numpy==1.16.6", "tensorflow==1.15.5")
+    document = patient.fix("import numpy\nnumpy.load()")
+    assert (document["exit_status"], outcomes(document), patient.version("numpy")) == (0, ["kept"], "1.16.2")
+
+
+@pytest.mark.slow
 def test_a_module_that_the_project_lacks_is_not_put_down_to_a_release(patient):
     patient.install()
     (patient.project / "models").mkdir()

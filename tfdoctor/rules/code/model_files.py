@@ -5,6 +5,7 @@ from tfdoctor.rules.rule import Rule, Sign, Values, cut_in, told
 from tfdoctor.rules.shared.blame import LOADERS, loads_a_model
 from tfdoctor.rules.shared.case import Case
 
+OF_KERAS_3 = "keras-3"
 _UNLOADABLE = "The saved model cannot be loaded by this TensorFlow and Keras"
 _AS_SAVED = "Load it with the TensorFlow and Keras that saved it. `tfdoctor check FILE` says which those are"
 _ON_ANY_DEVICE = (
@@ -54,6 +55,7 @@ FORMAT_SIGNS: tuple[Sign, ...] = (
             "{Unknown dtype policy|Could not locate class}: DTypePolicy",
             "parent module keras.src.models.functional cannot be imported",
         ),
+        sees=lambda case: {"subject": OF_KERAS_3},
         says="The model was saved by Keras 3, and Keras 2 is reading it",
     ),
     Sign(

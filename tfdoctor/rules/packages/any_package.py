@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfdoctor import knowledge
-from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Change, Fix, Hook
+from tfdoctor.finding import CHANNELS_FIRST, PLAIN_FOLDERS, SOFT_PLACEMENT, Change, Fix, Hook
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.knowledge.api_names import LAST_KERAS_2, Setup
 from tfdoctor.logs.failure import OWN
@@ -116,6 +116,7 @@ def _moves_a_pin(snapshot: Snapshot, fix: Fix) -> bool:
 class _Fixes(Parties):
     def fixes(self) -> Iterator[Fix]:
         missing = self.failure.missing
+        yield from self._plain_folders()
         if missing and missing.whole_package and missing.package not in self.trace.owners:
             # Nothing but an install brings it, unless a newer caller no longer asks for it.
             yield from self._callers_forward() if self.failure.raiser != OWN else ()
@@ -146,6 +147,18 @@ class _Fixes(Parties):
         if keras and stamp and may_be_keras and satisfies(keras.version, f">=3,<{stamp}"):
             summary = f"Install the Keras that saved the model, {stamp}"
             yield install(self.snapshot, summary, f"keras>={stamp},=={series(stamp)}.*")
+        own = self.failure.own_frame
+        is_loading = own is not None and "load_model(" in own.source and not self.blame.is_final
+        if keras and not stamp and may_be_keras and is_loading and satisfies(keras.version, ">=3"):
+            yield renew(self.snapshot, "Upgrade keras, since a later release may have saved the model", ["keras"])
+
+    def _plain_folders(self) -> Iterator[Fix]:
+        """An empty __init__.py is easily lost when a project is uploaded, and Python 2 cannot do without it."""
+        missing, code = self.failure.missing, self.snapshot.code
+        is_lacking = missing and missing.kind == "module" and self.snapshot.interpreter.series == "2.7"
+        if missing and is_lacking and code and missing.name.partition(".")[0] in code.own:
+            summary = "Let Python 2 import from a folder that has no __init__.py, as Python 3 does"
+            yield Fix("safe", summary, change=Change(hook=Hook(variables={PLAIN_FOLDERS: "1"})))
 
     def _channels_first(self) -> Iterator[Fix]:
         """The author's keras.json may have said so, and such a file is never part of a project."""

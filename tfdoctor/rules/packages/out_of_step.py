@@ -10,7 +10,7 @@ from tfdoctor.rules.rule import CHECK, Rule, Sign, Values, told
 from tfdoctor.rules.shared import missing_parts
 from tfdoctor.rules.shared.case import Case
 from tfdoctor.snapshot.code import FRAMEWORKS
-from tfdoctor.snapshot.names import normalised
+from tfdoctor.snapshot.names import normalised, satisfies
 
 # The last part of a module's name that a project compiles for itself.
 _COMPILED = r"cython|\.(?:\w*nms\w*|bbox|_\w+|\w+_(?:ext|op|ops|cuda)|c[y_]_?\w+|compute_overlap)$"
@@ -245,6 +245,14 @@ WRONG_PLATFORM = Rule(
     ),
 )
 
+
+def _allowing_pickles(case: Case) -> list[Fix]:
+    """Only a TensorFlow of that time runs with such a NumPy."""
+    is_possible = case.snapshot is not None and satisfies(case.tensorflow or "2", "<2")
+    older = [case.install("Install a NumPy that reads it", "numpy<1.16.3")] if is_possible else []
+    return [*older, Fix("manual", "If you trust the file, pass allow_pickle=True to np.load")]
+
+
 OUT_OF_STEP = Rule(
     id="package-out-of-step",
     title="One package asks another for something that it lacks",
@@ -287,8 +295,8 @@ OUT_OF_STEP = Rule(
         ),
         Sign(
             phrases=("{Object arrays cannot be loaded|Cannot load file containing pickled data} when allow_pickle",),
-            says="{who} was written for a NumPy from before 1.16.3, whose np.load read pickled data by default",
-            remedy=lambda case: [Fix("manual", "If you trust the file, pass allow_pickle=True to np.load")],
+            says="The code was written for a NumPy from before 1.16.3, whose np.load read pickled data by default",
+            remedy=_allowing_pickles,
             general=True,
         ),
         Sign(
