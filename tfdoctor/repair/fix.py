@@ -135,10 +135,8 @@ class Fixer(Struct, frozen=True, kw_only=True):
             guard.refuse_while_locked(interpreter)
             raise DoctorError(_UNFINISHED)
         guard.refuse_while_kernel_uses(interpreter)
-        # Nothing else has to work in an environment that was made for this command. Its bytecode may stay there, too.
-        job = self._run(runs, interpreter) if self.disposable and self.command else None
         with shared_bytecode(interpreter):
-            first = self._after(job) if job else self._proof(runs)
+            first = self._first_proof(runs, interpreter)
             if _has_changes(first, may_guess=self.unsafe):
                 return self._fixed(runs, first)
         next_step = self._after_the_search(first, is_held_back=False)
@@ -180,9 +178,14 @@ class Fixer(Struct, frozen=True, kw_only=True):
             diagnosis = replace(diagnosis, undecided=(*diagnosis.undecided, undecided), proof_is_undecided=True)
         return State(last.snapshot, diagnosis, tuple(one for one in remedies.attempts if one.outcome == "kept"))
 
-    def _after(self, job: Job) -> State:
-        is_enough = job.ran_to_its_end and not self.settings.require_gpu
-        return self._judged(replace(self._collected(quick=is_enough), job=job))
+    def _first_proof(self, runs: Runs | None, interpreter: Interpreter) -> State:
+        if not (self.disposable and self.command):
+            return self._proof(runs)
+        # Nothing else has to work in an environment that was made for this command.
+        job = self._run(runs, interpreter)
+        return self._judged(
+            replace(self._collected(quick=job.ran_to_its_end and not self.settings.require_gpu), job=job)
+        )
 
     def _proof(
         self, runs: Runs | None, job: Job | None = None, meanwhile: Callable[[], object] = lambda: None

@@ -84,12 +84,6 @@ def test_the_preview_gives_its_evidence_and_builds_nothing(fix, project):
     assert not (project / ".new").exists()
 
 
-def test_the_bytecode_of_the_first_run_stays_for_the_users_own(fix, project):
-    words = ("--apply", "--", "python", "train.py")
-    assert fix({"train.py": TRAIN}, *words, env={"PYTHONDONTWRITEBYTECODE": ""})["exit_status"] == 0
-    assert list(project.glob(".new/**/tensorflow/__pycache__/__init__.*.pyc"))
-
-
 def test_a_model_of_keras_3_leads_to_no_older_keras(fix):
     refusal = "Unrecognized keyword arguments: ['batch_shape']"
     files = {"train.py": f"{TRAIN}raise ValueError({refusal!r})"}

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -23,7 +22,6 @@ _WAYS_OUT = (
     "Make room, set XDG_STATE_HOME to a folder on a larger disk, or add --unsafe to run without that protection."
 )
 _WORTH_TELLING = 200 * MIB
-_NEW_BYTECODE = re.compile(r"/__pycache__/[^/]+\.pyc(\.\d+)?$")
 
 
 class Originals(Protocol):
@@ -51,9 +49,6 @@ class Watched:
         self.leftovers.begin_a_run()
 
         def may_go_on(kind: write_watch.Kind, named: list[str]) -> write_watch.Answer:
-            if all(map(_NEW_BYTECODE.search, named)) and not any(map(os.path.islink, named)):
-                # A first import of TensorFlow waits here thousands of times.
-                return True
             paths = _resolved(kind, named)
             if self.leftovers.is_made_again(kind, paths[-1]):
                 return "done"
