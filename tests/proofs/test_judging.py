@@ -238,12 +238,12 @@ def test_a_figure_that_stays_open_in_the_last_statement_is_the_end(patient, run,
     ("last", "seen"),
     [
         ("sys.exit(qt.exec_())", "window"),
-        ("qt.wait()", "waiting"),
-        ("def warn():\n    qt.exec_()\nqt.exec_(warn)", "waiting"),
+        ("qt.exec(int)", "waiting"),
+        ("def warn():\n    qt.exec_()\nqt.exec_(event=warn)", "waiting"),
     ],
 )
 def test_a_desktop_program_passes_in_its_main_loop(patient, run, last, seen):
-    patient.index.add("qt", "5.0", "import time\nwait = exec_ = lambda event=int: (event(), time.sleep(1000))")
+    patient.index.add("qt", "5.0", "import time\nexec = exec_ = lambda event=int: (event(), time.sleep(1000))")
     patient.index.install(patient.python, "qt")
     job = run(f"import sys, qt\n{last}", timeout=3)
     assert (job.passed, job.seen) == (seen == "window", seen)

@@ -109,8 +109,8 @@ def _what_was_tried(job: Job) -> str:
 def why_undecided(job: Job) -> str:
     if job.where == AT_ITS_EXIT:
         return (
-            "the command ran its last line, and then Python did not exit. A native thread most often causes that, such "
-            "as that of a tf.data iterator which still reads ahead. Delete the iterator before the script ends."
+            "the command ran its last line, and then Python did not exit. More time will not help. Look for work that "
+            "is still going on in the background, such as a tf.data iterator that reads ahead."
         )
     advice = {
         "vanished": "A signal ended it, as when memory runs out. Run it with `tfdoctor run` to learn more.",

@@ -463,10 +463,11 @@ def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_pa
     [
         ("def weights(layer):\n    return [one.get_value() for one in layer.weights]\nweights(1)", True),
         ("import helpers", False),
-        ("class Meter:\n    def get_value(self):\n        pass\nMeter().get_value()", False),
-        ("keras.backend.get_value(rate)", False),
+        ("slider.get_value()", False),
+        ("class Meter:\n    def get_value(self):\n        pass\nMeter().weights.get_value()", False),
+        ("keras.backend.get_value(weights)", False),
         ("if keras.backend.backend() == 'theano':\n    x.dimshuffle(1, 0)", False),
-        (f"{TF}setting.get_value()", False),
+        (f"{TF}weights.get_value()", False),
     ],
 )
 def test_a_method_of_theanos_variables_asks_for_theano(read, script, is_theanos):

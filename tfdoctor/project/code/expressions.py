@@ -1,6 +1,7 @@
 """Find the names of libraries in expressions. It visits most of every file, so it is written for speed."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -157,9 +158,11 @@ class Mentions:
             self.found.append(Mention("import", module, call.lineno, context, module, function))
 
     def _theano(self, method: str, call: ast.Call, context: Context) -> None:
-        """Only Theano's variables have these methods. With an argument, `get_value` is some other library's."""
+        """Of Keras's backends, only Theano has these methods. A slider has a `get_value` too."""
+        line = "".join(context.block.text.splitlines()[call.lineno - 1 : call.lineno])
+        is_of_a_variable = method != "get_value" or (not call.args and re.search(late_imports.OF_WEIGHTS, line))
         packages = {name.partition(".")[0] for name in context.aliases.values()}
-        is_of_keras = packages.intersection(FRAMEWORKS) == {"keras"} and not (method == "get_value" and call.args)
+        is_of_keras = packages.intersection(FRAMEWORKS) == {"keras"} and is_of_a_variable
         if is_of_keras and not (context.guarded or context.conditional or context.in_choice):
             self.found.append(Mention("late", "theano", call.lineno, context, "theano", method))
 

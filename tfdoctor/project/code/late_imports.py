@@ -19,6 +19,7 @@ WANTED_BY: dict[str, tuple[str, ...]] = {
     _GENERATOR: ("PIL", "scipy"),
 }
 OF_THEANO = ("get_value", "dimshuffle")
+OF_WEIGHTS = r"(?i)weight|param|\.(W|b|lr)\b"
 _WARPS = ("rotation_range", "width_shift_range", "height_shift_range", "shear_range", "zoom_range")
 _FLOWS: dict[str, tuple[str, ...]] = {"flow": (), "flow_from_directory": ("PIL",), "flow_from_dataframe": ("PIL",)}
 _TAKE_A_BATCH = ("fit", "evaluate", "predict", "fit_generator", "evaluate_generator", "predict_generator", "next")

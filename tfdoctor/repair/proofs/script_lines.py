@@ -23,7 +23,9 @@ def is_last_statement(file: str, line: int) -> bool:
 def runs_a_window(file: str, line: int) -> bool:
     """Whether the line is the main loop of Qt, Tk or wx, which ends when the user closes the window."""
     calls = (node for node in ast.walk(_parsed(file)) if isinstance(node, ast.Call) and node.lineno == line)
-    return any(getattr(call.func, "attr", "") in ("exec", "exec_", "mainloop", "MainLoop") for call in calls)
+    # With an argument, `exec` is more often a database's.
+    methods = {getattr(call.func, "attr", "") for call in calls if not call.args}
+    return not methods.isdisjoint(("exec", "exec_", "mainloop", "MainLoop"))
 
 
 def never_binds(file: str, name: str) -> bool:
