@@ -125,13 +125,15 @@ def test_the_last_run_keeps_its_results_once_and_what_it_replaced_is_named(patie
 
 
 @pytest.mark.slow
-def test_a_run_that_is_cut_off_is_interrupted_gently_and_taken_back(patient):
+def test_a_run_that_is_cut_off_is_interrupted_gently_and_taken_back(patient, request):
     script = (
         "try:\n    while True: print('loss:', sum(range(10**6)))\nfinally:\n    open('model.h5', 'w').write('early')"
     )
     document = patient.fix(script, "--timeout", "2")
     assert (document["exit_status"], document["command"]["seen"]) == (0, "training")
-    assert (Path("model.h5").read_text(), set(kept(patient, "output"))) == ("weights", {("model.h5", "early")})
+    # Where writes are watched, a short run follows.
+    runs = 2 if request.node.callspec.id == "watched" else 1
+    assert (Path("model.h5").read_text(), kept(patient, "output")) == ("weights", [("model.h5", "early")] * runs)
 
 
 def waiting_job(patient, tmp_path, rest=""):

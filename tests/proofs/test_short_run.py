@@ -340,7 +340,8 @@ def test_only_the_long_loops_that_train_are_cut_short(project, tmp_path, monkeyp
     monkeypatch.chdir(project)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     Path("train.py").write_text(start + LOOPS)
-    subprocess.run([find_uv_bin(), "pip", "install", "-q", "--target", tmp_path / "bars", "tqdm"], check=True)
+    if "tqdm" in start:
+        subprocess.run([find_uv_bin(), "pip", "install", "-q", "--target", tmp_path / "bars", "tqdm"], check=True)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "bars") * ("tqdm" in start))
     write(Path("train.ipynb"), start, LOOPS)
     words = [program] if program.endswith(".ipynb") else ["python", program]

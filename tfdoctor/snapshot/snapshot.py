@@ -115,6 +115,10 @@ class Snapshot(Struct, frozen=True, kw_only=True, dict=True):
         return not (self.driver.present or self.driver.unknown or self.gpus_listed)
 
     @property
+    def is_for_the_cpu(self) -> bool:
+        return self.has_no_card and not self.require_gpu
+
+    @property
     def lacks_required_gpu(self) -> bool:
         """A GPU is required and there is a card, and the command went well without being seen to use it."""
         return bool(self.require_gpu and self.driver.present and self.job and self.job.passed and not self.job.used_gpu)

@@ -159,11 +159,11 @@ class Mentions:
 
     def _theano(self, method: str, call: ast.Call, context: Context) -> None:
         """Of Keras's backends, only Theano has these methods. A slider has a `get_value` too."""
+        frameworks = {name.partition(".")[0] for name in context.aliases.values()}.intersection(FRAMEWORKS)
+        if frameworks != {"keras"} or context.guarded or context.conditional or context.in_choice:
+            return
         line = "".join(context.block.text.splitlines()[call.lineno - 1 : call.lineno])
-        is_of_a_variable = method != "get_value" or (not call.args and re.search(late_imports.OF_WEIGHTS, line))
-        packages = {name.partition(".")[0] for name in context.aliases.values()}
-        is_of_keras = packages.intersection(FRAMEWORKS) == {"keras"} and is_of_a_variable
-        if is_of_keras and not (context.guarded or context.conditional or context.in_choice):
+        if method != "get_value" or (not call.args and re.search(late_imports.OF_WEIGHTS, line)):
             self.found.append(Mention("late", "theano", call.lineno, context, "theano", method))
 
     def assign(self, variable: ast.Name, value: ast.expr, context: Context) -> None:

@@ -132,8 +132,9 @@ def placement_variables(code: Code, machine: Snapshot) -> dict[str, str]:
     """A session refuses a GPU that is not there, and the code may first ask for one after hours of training."""
     names = {use.name.rpartition(".")[2] for use in code.uses if use.package == "tensorflow"}
     may_refuse = "device" in names and any(name.endswith("Session") for name in names)
-    is_for_the_cpu = may_refuse and machine.has_no_card and not machine.require_gpu
-    is_asked = is_for_the_cpu and re.search(r"(?i)[/:]gpu:", _text_of(use for use in code.uses if not use.optional))
+    if not (may_refuse and machine.is_for_the_cpu):
+        return {}
+    is_asked = re.search(r"(?i)[/:]gpu:", _text_of(use for use in code.uses if not use.optional))
     return {SOFT_PLACEMENT: "1"} if is_asked else {}
 
 

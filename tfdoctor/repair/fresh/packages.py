@@ -119,16 +119,13 @@ class PackageSets:
             return attempt(None)
         if self._core(option, python, tensorflow) is None:
             return attempt(None, "the index does not give upload dates")
+        # uv cannot tell which of the later releases have dropped Python 2.
+        last = _LAST_DAY_OF_PYTHON_2 if python == PYTHON_2 else None
         try:
             return attempt(day)
         except Refused as refusal:
-            if is_absence(refusal):
+            if is_absence(refusal) or day == last:
                 raise
-            first_refusal = refusal
-        # uv cannot tell which of the later releases have dropped Python 2.
-        last = _LAST_DAY_OF_PYTHON_2 if python == PYTHON_2 else None
-        if day == last:
-            raise first_refusal
         newest = attempt(
             last, "" if last else f"no set of releases from around {day} fits, or some have no upload date"
         )

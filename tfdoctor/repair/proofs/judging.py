@@ -200,7 +200,7 @@ def _at_the_limit(run: Sighting, own: Sequence[Witnessed]) -> tuple[Seen, str]:
 def _can_be_cut_short(run: Sighting, own: Sequence[Witnessed]) -> bool:
     """Python 2 shows no stack, so there it is always tried."""
     alive = [python for python in own if python.pid in run.alive]
-    calls = [f"{frame.file} {frame.function}" for python in alive for frame in python.stack]
+    calls = (f"{frame.file} {frame.function}" for python in alive for frame in python.stack)
     is_unseen = any(python.has_no_stack and python.asked_for_tensorflow for python in alive)
     has_begun = run.has_trained or bool(re.search(r"(?m)^Epoch 1/\d+\s*$", run.output))
     return has_begun or is_unseen or any(map(_TRAINERS.search, calls))

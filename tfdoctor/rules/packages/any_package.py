@@ -172,8 +172,7 @@ class _Fixes(Parties):
             yield Fix("safe", summary, change=Change(hook=Hook(variables={CHANNELS_FIRST: "1"})))
 
     def _soft_placement(self) -> Iterator[Fix]:
-        is_for_the_cpu = self.snapshot.has_no_card and not self.snapshot.require_gpu
-        if is_for_the_cpu and re.search(_PINNED_TO_A_GPU, self.failure.message):
+        if self.snapshot.is_for_the_cpu and re.search(_PINNED_TO_A_GPU, self.failure.message):
             summary = "Let the CPU stand in for the GPU that the code asks for, as allow_soft_placement=True does"
             yield Fix("safe", summary, change=Change(hook=Hook(variables={SOFT_PLACEMENT: "1"})))
 
