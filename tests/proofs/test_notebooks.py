@@ -194,6 +194,31 @@ def test_a_kernel_from_before_its_launcher_runs_a_notebook(project):
     assert (job.passed, job.cell, job.survived) == (True, 3, ("cell 3: `!exit {x}` ended with exit status 6",))
 
 
+# This widens the moment in which ipykernel 7 misses a request: while it sends its last reply.
+OVERLOOKS_A_REQUEST = """
+import time, zmq
+send, shell = zmq.Socket.send_multipart, get_ipython().kernel.shell_stream.socket
+def slowly(socket, *parts, **options):
+    send(socket, *parts, **options)
+    if socket is shell:
+        zmq.Socket.send_multipart = send
+        time.sleep(1)
+        socket.getsockopt(zmq.EVENTS)
+zmq.Socket.send_multipart = slowly
+"""
+LOSES_ITS_STATUS = "type(get_ipython().kernel)._publish_status = lambda *_, **__: None"
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("cell", [OVERLOOKS_A_REQUEST, LOSES_ITS_STATUS], ids=["request", "status"])
+def test_a_message_that_the_kernel_misses_does_not_hang_the_notebook(project, cell):
+    python = support.shared_environment("ipykernel==7.3.0")
+    notebook = write(project / "lesson.ipynb", cell, "print('it is', 6 * 7)")
+    witness = Witness(Path(tempfile.mkdtemp(dir=project)))
+    job = run_job([str(notebook)], read_interpreter(python)[0], 20, witness, None, print, print)
+    assert job.ran_to_its_end and "it is 42" in job.stage.stderr
+
+
 @pytest.mark.real
 @pytest.mark.skipif(os.name == "nt", reason="the cell's shell")
 @pytest.mark.parametrize(("last", "status"), [("assert _exit_code == 7", 0), ("open('not-fetched')", 1)])

@@ -18,6 +18,8 @@ from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs import write_watch
 from tfdoctor.repair.proofs.kept_aside import what_is_kept
 from tfdoctor.repair.proofs.runs import runs_in_project
+from tfdoctor.snapshot.job import Job
+from tfdoctor.snapshot.stage import COMMAND, Stage
 
 pytestmark = pytest.mark.skipif(not write_watch.is_available(), reason="a short run needs seccomp")
 
@@ -25,10 +27,10 @@ pytestmark = pytest.mark.skipif(not write_watch.is_available(), reason="a short 
 KERAS = """
 import types
 class Model:
-    def fit(self, x=None, y=None, batch_size=None, epochs=1):
+    def fit(self, x=None, y=None, batch_size=None, epochs=1, verbose=1):
         assert len(x) != 64 or int("the rows were cut")
         while epochs > 1:
-            print("loss:", sum(range(10**6)))
+            print("loss:" * verbose, sum(range(10**6)))
         return types.SimpleNamespace(epoch=[0], history={"loss": [1.0]})
     def evaluate(self, refusal):
         raise ValueError(refusal)
@@ -110,6 +112,21 @@ def test_a_failure_after_the_training_is_next_looked_for_by_the_short_run_alone(
     assert (job.is_short, job.number) == (True, 3)
 
 
+# It starts its steps only once tfdoctor has taken its stack.
+BETWEEN_STEPS = """
+import glob, os, keras
+job = os.environ["TFDOCTOR_JOB"]
+while "cut-short" not in job and not any(map(os.path.getsize, glob.glob(job + "/notes/*.stack"))):
+    pass
+keras.Model().fit([1], epochs=5, verbose=0)
+"""
+
+
+def test_a_silent_loop_is_cut_short_though_it_is_between_two_steps_at_the_limit(run):
+    job = run("", before=BETWEEN_STEPS)
+    assert job.seen == "computing" and job.hid_nothing
+
+
 FAILS_AT_FIRST = "os.environ['TFDOCTOR_JOB'].endswith('run-1/work')"
 
 
@@ -120,10 +137,12 @@ def test_the_failure_of_a_full_run_counts_when_only_the_short_run_gets_that_far(
     assert (job.passed, job.is_short) == (False, True)
 
 
-def test_a_slower_run_gets_the_time_to_reach_an_earlier_failure(run):
-    slow = f"import os, time, tensorflow\nend = time.time() + (2.2 if {FAILS_AT_FIRST} else 3.3)\n"
-    job = run("", before=f"{slow}while time.time() < end:\n    print('loss: 1', sum(range(10**6)))\nmax([])", times=2)
-    assert (job.passed, job.number) == (False, 2)
+@pytest.mark.parametrize(("failed_after", "next_limit"), [(1, 3), (2.5, 5), (5, 6)])
+def test_a_slower_run_gets_the_time_to_reach_an_earlier_failure(run, monkeypatch, failed_after, next_limit):
+    limits, failed = [], Job(Stage(COMMAND, "failed", failed_after))
+    monkeypatch.setattr("tfdoctor.repair.proofs.runs.run_job", lambda *given: limits.append(given[2]) or failed)
+    run("", times=2)
+    assert limits == [3, next_limit]
 
 
 def test_another_error_at_the_same_line_is_no_cure(run):

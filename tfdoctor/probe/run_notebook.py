@@ -96,27 +96,32 @@ class _Kernel:
         # type: (str, bool) -> bool
         """Whether it raised nothing. What it prints is passed on."""
         request = self._client.execute(code, silent=silent, store_history=not silent, allow_stdin=False)
+        has_begun = is_idle = False
         while True:
-            message = self._next(self._client.get_iopub_msg)
-            if message["msg_type"] == "stream":
-                _say(message["content"]["text"])
-            is_answer = message["parent_header"].get("msg_id") == request
-            if is_answer and message["content"].get("execution_state") == "idle":
-                break
-        while True:
-            reply = self._next(self._client.get_shell_msg)
-            if reply["parent_header"].get("msg_id") == request:
+            message = None if is_idle else self._next(self._client.get_iopub_msg, 1)
+            if message:
+                if message["msg_type"] == "stream":
+                    _say(message["content"]["text"])
+                if message["parent_header"].get("msg_id") == request:
+                    has_begun, is_idle = True, message["content"].get("execution_state") == "idle"
+                continue
+            # The kernel's status may be lost, so a quiet second is as good as "idle". A reply is never lost.
+            reply = self._next(self._client.get_shell_msg, 1 if is_idle else 0.01)
+            if reply and reply["parent_header"].get("msg_id") == request:
                 return bool(reply["content"]["status"] == "ok")
+            if not self._manager.is_alive():
+                sys.exit("The kernel died.")
+            if not (has_begun or reply):
+                # ipykernel 7 may overlook a request until the next client connects.
+                with self._manager.connect_shell():
+                    time.sleep(0.1)
 
-    def _next(self, receive):
-        # type: (Any) -> Any
-        empty = __import__("queue" if sys.version_info[0] > 2 else "Queue").Empty
-        while True:
-            try:
-                return receive(timeout=1)
-            except empty:
-                if not self._manager.is_alive():
-                    sys.exit("The kernel died.")
+    def _next(self, receive, seconds):
+        # type: (Any, float) -> Any
+        try:
+            return receive(timeout=seconds)
+        except __import__("queue" if sys.version_info[0] > 2 else "Queue").Empty:
+            return None
 
     def stop(self, now):
         # type: (bool) -> None

@@ -37,7 +37,7 @@ _BUSY_SHARE, _LAST_SECONDS = 0.05, 10.0
 _TIME_TO_START = 2.0
 # A server may print its traceback after it has answered.
 _BETWEEN_LOOKS = 2.0
-_LONGEST_STEP = 200
+_LONGEST_STEP, _MORE_STACKS = 200, 12
 _ON_ITS_WAY = ("preparing", "importing", "building")
 _TRAINING = re.compile(
     rb"(?i)loss(?:_\w{1,12})?\W{1,4}(?:\d|nan)|\d ?[mu]?s/step|\b(?:step|epoch|iter\w*) +\d+\W+\w+ ?[=:] ?-?\d+\.\d"
@@ -69,6 +69,11 @@ def run_job(
                 # Otherwise the whole fix would have to be repeated with a longer limit.
                 tell("The command is busy and has not begun its work yet, so it gets as much time again")
                 sighting = watch.until_the_end(2 * timeout, progress, tell)
+            for _ in range(_MORE_STACKS):
+                # A loop that trains in silence spends part of its time outside the call that shows this.
+                if (job := judged(sighting, interpreter)).seen != "computing" or job.can_be_cut_short:
+                    break
+                sighting = watch.until_the_end(0, progress, tell)
             # A line that the interrupt ends has not failed.
             failed_lines = launch.failed_lines()
         finally:
