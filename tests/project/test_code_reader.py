@@ -242,13 +242,35 @@ def test_only_variables_that_steer_imports_are_kept(read):
     assert [(use.name, use.value) for use in code.uses] == [("KERAS_BACKEND", "jax")]
 
 
-def test_a_model_that_the_code_loads_is_read(read, tmp_path):
-    with zipfile.ZipFile(tmp_path / "m.keras", "w") as archive:
+@pytest.mark.parametrize(
+    ("text", "is_read"),
+    [
+        ("load('models/m.keras')", True),
+        ("PATH = 'models/m.keras'\nload(filepath=PATH)", True),
+        ("HERE = os.path.dirname(__file__)\nload(os.path.join(HERE, 'models', 'm.keras'))", True),
+        ("load(str((Path(__file__).parent.parent / 'models').joinpath('m.keras').resolve()))", True),
+        ("def main():\n    load(f'{os.getcwd()}/{FOLDER}/m' + '.keras')\nFOLDER = 'models'\nmain()", True),
+        ("def main(path='models/m.keras'):\n    load(path)\nmain()", True),
+        (
+            "class A:\n  def a(self):\n    self.p = 'models/m.keras'\n  def b(self):\n    load(self.p)\nA()",
+            True,
+        ),
+        ("path = 'models/m.keras'\ndef main(path):\n    load(path)\nmain(other)", False),
+        ("def other():\n    path = 'models/m.keras'\ndef main():\n    load(path)\nmain()", False),
+        ("load(f'models/{name}m.keras')", False),
+        ("path = path + path\nload(path)", False),
+        ("PATH = 'models/m.keras'\nmodel.save(PATH)\nload(PATH)", False),
+        ("if new:\n    model.save('models/m.keras')\nload('models/m.keras')", True),
+    ],
+)
+def test_a_model_that_the_code_loads_is_read(read, tmp_path, text, is_read):
+    (tmp_path / "models").mkdir()
+    with zipfile.ZipFile(tmp_path / "models/m.keras", "w") as archive:
         archive.writestr("metadata.json", '{"keras_version": "3.4.1"}')
         archive.writestr("config.json", "{}")
-    code = read(TF + "tf.keras.models.load_model('m.keras')")
-    assert [(model.keras, model.optional) for model in code.models] == [("3.4.1", False)]
-    assert dating.fit(code).tensorflows[-1] == "2.16"
+    code = read(f"from tensorflow.keras.models import load_model as load\n{text}")
+    assert [(model.keras, model.optional) for model in code.models] == [("3.4.1", False)] * is_read
+    assert not is_read or dating.fit(code).tensorflows[-1] == "2.16"
 
 
 @pytest.mark.parametrize(

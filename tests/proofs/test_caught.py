@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.rigs.patient import outcomes
+from tests.support import roots
 from tfdoctor.logs.log import read_text
-from tfdoctor.repair.proofs.caught import caught_error
+from tfdoctor.repair.proofs.caught import caught_error, gave_up
 
 NO_LR = "'Adam' object has no attribute 'lr'"
 TRACEBACK = f'Traceback (most recent call last):\n  File "run.py", line 3, in <module>\nAttributeError: {NO_LR}\n'
@@ -57,3 +59,50 @@ def test_a_job_that_ends_well_after_such_an_error_has_failed(patient):
     )
     document = patient.fix(script)
     assert (document["exit_status"], document["command"]["seen"]) == (1, "caught")
+
+
+NO_CAMERA = "[ WARN:0@0.1] global cap_v4l.cpp:999 open VIDEOIO(V4L2:/dev/video0): can't open camera by index"
+
+
+@pytest.mark.parametrize(
+    ("before", "said", "after"),
+    [
+        (
+            "Model loaded successfully",
+            NO_CAMERA,
+            "[ERROR:0@0.1] global Camera index out of range\nFailed to grab frame",
+        ),
+        ("", "Error loading model: Unknown layer: Functional", "\nExiting..."),
+        ("Starting", "\u274c Model file not found!", "Please run train.py first."),
+        ("", "An error occurred: [Errno 2] No such file or directory: 'a.csv'", ""),
+        ("", "Couldn't open the video", ""),
+    ],
+)
+def test_a_run_that_ends_with_a_complaint_has_given_up(before, said, after):
+    assert read_text(gave_up(f"{before}\n{said}\n{after}")).last_failure.message == said
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Error: 0.12",
+        "Error rate: high",
+        "Error = -3.5",
+        "Errors: none",
+        "Mean error: small",
+        "model.h5 not found\nSaved a new one",
+        "1/1 - 0s 20ms/step\nCan't receive frame (stream end?). Exiting ...",
+        "Could not load the GPU's library",
+        "Could not read a.png, skipping it",
+        "Please cite our paper",
+        "",
+    ],
+)
+def test_last_words_that_are_no_complaint(output):
+    assert gave_up(output) == ""
+
+
+def test_the_steps_that_led_to_a_complaint_are_kept_and_it_is_no_pass(patient):
+    document = patient.fix("import tensorflow, plots\nplots.draw()\nprint('Error: Could not open camera.')")
+    assert (document["exit_status"], document["command"]["seen"], outcomes(document)) == (1, "caught", ["kept"])
+    assert "camera" in roots(document)[0]["summary"]

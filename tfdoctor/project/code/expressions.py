@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tfdoctor.project.code import guards, late_imports, python_2, usages
+from tfdoctor.project.code import guards, late_imports, paths, python_2, usages
 from tfdoctor.project.code.source import Block
 from tfdoctor.project.code.trees import add_children
 from tfdoctor.snapshot.code import FRAMEWORKS
@@ -64,6 +64,10 @@ class Mentions:
     metrics: set[str] = field(default_factory=set)
     # Those of the statements that are being read: the file's own, or one function's.
     generators: late_imports.Generators = field(default_factory=dict)
+    # The innermost function's variables come first.
+    assigned: ChainMap[str, ast.expr | None] = field(default_factory=ChainMap)
+    # The models that the file has saved so far. Whatever lies at such a path now will be replaced.
+    saved: set[str] = field(default_factory=set)
 
     def visit(self, nodes: Iterable[ast.AST | None], context: Context) -> None:
         aliases = context.aliases
@@ -141,7 +145,12 @@ class Mentions:
             self._theano(method, call, context)
         if not callee and type(call.func) is ast.Attribute and call.func.attr in usages.METHODS:
             callee = f"{usages.MODEL}.{call.func.attr}"
-        if callee.endswith(".load_model") and (file := usages.file_argument(call)):
+        if callee.endswith((f"{usages.MODEL}.save", ".ModelCheckpoint")) and not context.conditional:
+            self.saved.add(paths.path_given_to(call, self.assigned))
+        if callee.endswith(".load_model") and (file := paths.path_given_to(call, self.assigned)) not in (
+            "",
+            *self.saved,
+        ):
             self.found.append(Mention("model", file, call.lineno, context))
         if not callee or context.guarded:
             return

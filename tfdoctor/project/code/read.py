@@ -177,7 +177,8 @@ class _Reader:
         return any(".".join(parts[:length]) in self._modules.patched for length in range(1, len(parts) + 1))
 
     def _add_loaded_model(self, step: Step, optional: bool) -> None:
-        for folder in ("", os.path.dirname(step.place.file)):
+        beside = os.path.dirname(step.place.file)
+        for folder in ("", beside, os.path.dirname(beside)):
             path = Path(os.path.normpath(working_folder() / folder / step.name))
             with contextlib.suppress(DoctorError, OSError, ValueError):
                 if path.is_file():

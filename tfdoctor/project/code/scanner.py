@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfdoctor.knowledge.imports import is_standard
-from tfdoctor.project.code import guards
+from tfdoctor.project.code import guards, paths
 from tfdoctor.project.code.expressions import Aliases, Context, Mention, Mentions, full_name, without_parameters
 from tfdoctor.project.code.python_2 import BUILTIN_MODULE
 from tfdoctor.project.code.source import Block
@@ -80,6 +80,8 @@ class Scanner:
             self.mentions.assign(target, value, context)
         else:
             self.mentions.visit([*statement.targets, value], context)
+        # An attribute outlives the function that sets it.
+        self.mentions.assigned.maps[-isinstance(target, ast.Attribute)][paths.key_of(target)] = value
 
     def _is_answer(self, value: ast.expr, context: Context) -> bool:
         """Whether a value tells what is installed, as `HAS_SLIM = False` in a handler does."""
@@ -199,7 +201,9 @@ class Scanner:
             owner=context.owner or function.name,
             in_function=True,
         )
+        self.mentions.assigned.maps.insert(0, paths.parameters_of(function.args))
         self._statements(function.body, inner)
+        del self.mentions.assigned.maps[0]
 
     def _nothing(self, statement: ast.stmt, context: Context) -> None:
         pass

@@ -1,6 +1,7 @@
 """Errors that a program catches and prints, and then does not get over."""
 
 import collections
+import itertools
 import re
 
 from tfdoctor.logs.fragments import CLASSES, is_harmless, shows_success
@@ -15,6 +16,14 @@ _REPORT = re.compile(
 )
 # A program does without these.
 _OPTIONAL = re.compile(r"(?i)gpu|memory.growth|\btrying\b|\bretry|\binstead\b")
+# With a number after it, "Error" is a score.
+_GIVES_UP = re.compile(
+    r"(?i)^\W*(?:(?:an? )?(?:unexpected )?(?:error|exception)\b(?! ?\w*\W*\d)(?!s| rate)\W+\w"
+    r"|(?:could ?n.?o?t|can ?n?.?o?t|unable to|failed to) (?:open|load|read|find|grab|access|capture|receive)\b)"
+    r"|(?:file|model|folder|directory|data ?set|camera|\.\w{2,5})\W* (?:is |was )?(?:not found|does not exist)"
+    r"|VIDEOIO.*can't open camera"
+)
+_MAY_FOLLOW = re.compile(r"(?i)^\W*(?:please|make sure|exiting|quitting|ensure)\b|^\W*$|^\[ ?(?:WARN|ERROR):\d")
 _HEADER = "Traceback (most recent call last):"
 _LONGEST_LINE = 2000
 
@@ -41,6 +50,20 @@ def caught_error(output: str) -> str:
         if comes_back or not (shows_success(after) or _OPTIONAL.search(after)):
             return _traceback(error, lines[: last + 1]) if error in printed else f"{_HEADER}\n{error}\n"
     return ""
+
+
+def gave_up(output: str) -> str:
+    """As a traceback: the first of the complaints with which a run ends, if it has shown no result."""
+    ending = list(itertools.takewhile(_is_of_a_complaint, reversed(output.splitlines())))
+    said = next((line for line in reversed(ending) if _GIVES_UP.search(line[:_LONGEST_LINE])), "")
+    if not said or _OPTIONAL.search(said) or shows_success(re.sub(r"(?im)^.*\bloaded\b.*$", "", output)):
+        return ""
+    return f"{_HEADER}\nException: {said.strip()[:_LONGEST_LINE]}\n"
+
+
+def _is_of_a_complaint(line: str) -> bool:
+    start = line[:_LONGEST_LINE]
+    return bool(_MAY_FOLLOW.search(start) or (_GIVES_UP.search(start) and not is_harmless(start)))
 
 
 def _with_class(message: str) -> str:

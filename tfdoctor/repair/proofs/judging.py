@@ -10,7 +10,7 @@ from msgspec import Struct
 from tfdoctor.logs.failure import Frame
 from tfdoctor.logs.log import read_text
 from tfdoctor.logs.stages import failure_of
-from tfdoctor.repair.proofs.caught import caught_error
+from tfdoctor.repair.proofs.caught import caught_error, gave_up
 from tfdoctor.repair.proofs.deaths import Death, deaths_among
 from tfdoctor.repair.proofs.script_lines import has_imports_after, is_last_statement, runs_a_window
 from tfdoctor.repair.proofs.visit import Page
@@ -93,7 +93,9 @@ def judged(run: Sighting, target: Interpreter) -> Job:
     if seen in ("preparing", "importing", "building", "waiting"):
         return _undecided(run, seen, where)
     # What a page printed has been weighed above, and so has a worker's death.
-    if not (refusal or deaths) and (caught := caught_error(run.output)):
+    # A notebook's last cell may show an error on purpose.
+    may_give_up = not (run.was_cut_off or run.has_trained or any(python.is_a_kernel for python in own))
+    if not (refusal or deaths) and (caught := caught_error(run.output) or (may_give_up and gave_up(run.output))):
         stage = Stage(COMMAND, "failed", run.seconds, stderr=f"{run.output}\n{caught}")
         return Job(stage, run.was_cut_off, "caught")
     stage = Stage(COMMAND, "passed", run.seconds, exit_status=None if run.was_cut_off else 0, stderr=run.output)

@@ -26,6 +26,9 @@ def way(earlier: Job | None, later: Job | None) -> Way:
     was, now = reach_of(earlier), reach_of(later)
     if was.scripts != now.scripts:
         return "on" if now.scripts > was.scripts else "back"
+    if later.seen == "caught" != earlier.seen and not now.lines:
+        # It now gets to an end of its own making, which has no line to compare.
+        return "on"
     for old, new in zip(was.lines, now.lines, strict=False):
         if old != new:
             return "aside" if old[:2] != new[:2] else "on" if new > old else "back"

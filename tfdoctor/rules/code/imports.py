@@ -26,6 +26,8 @@ from tfdoctor.snapshot.stage import CODE_NAMES, Stage, code_stage
 OF_NO_KNOWN_PACKAGE = "unknown"
 # The subject of the finding about what this Python's standard library lacks.
 STANDARD = "standard-library"
+# Courses hand out such files beside a notebook, and students seldom commit them.
+_OF_A_HELPER = r"(?i)(?:utils?|helpers?|_functions|_?tests?|test_?cases)(?:_?v?\d+\w?)?$"
 
 
 def not_installed(snapshot: Snapshot) -> Iterator[Finding]:
@@ -90,7 +92,7 @@ def guesses(snapshot: Snapshot, modules: Sequence[str], named: str = "") -> Iter
     # Names like these are what people who publish harmful packages wait for.
     meant = {module: right for module in modules if (right := _misspells(module))}
     yield from (manual(f"If {wrong} is a misspelling, write {right}") for wrong, right in meant.items())
-    modules = [module for module in modules if module not in meant]
+    modules = [module for module in modules if module not in meant and (named or not re.search(_OF_A_HELPER, module))]
     names = [name for module in modules if not snapshot.packages.get(name := normalised(named or module))]
     if names and all(re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name) for name in names):
         yield install(
