@@ -320,3 +320,10 @@ def test_a_patch_newer_than_the_table_is_resolved_as_of_its_series(version, date
 @pytest.mark.parametrize(("module", "safety"), [("tensor", "manual"), ("tensorflwo", "manual"), ("kerasfoo", "unsafe")])
 def test_no_package_is_offered_for_a_misspelling_of_tensorflow(module, safety):
     assert [fix.safety for fix in guesses(snapshot("tensorflow 2.5.3"), [module])][-1] == safety
+
+
+@pytest.mark.parametrize(
+    "module", ["cnn_utils", "testCases_v2", "public_tests", "helper_functions", "problem_unittests"]
+)
+def test_no_strangers_package_is_offered_for_a_courses_helper_file(module):
+    assert "unsafe" not in [fix.safety for fix in guesses(snapshot("tensorflow 2.5.3"), [module])]

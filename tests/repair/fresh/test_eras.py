@@ -5,12 +5,19 @@ from datetime import date
 import pytest
 
 from tests.snapshots import SITE, snapshot
+from tfdoctor.finding import Diagnosis
 from tfdoctor.project.code.read import read_code
 from tfdoctor.repair.fresh import eras
+from tfdoctor.repair.fresh.choose import Choice
+from tfdoctor.repair.fresh.explained import title
 from tfdoctor.repair.fresh.options import ranked_options
+from tfdoctor.repair.fresh.packages import PackageSet
 from tfdoctor.repair.fresh.project import Project
 from tfdoctor.repair.search.lessons import Lessons
+from tfdoctor.repair.search.state import State
+from tfdoctor.snapshot.code import Code
 from tfdoctor.snapshot.job import Job
+from tfdoctor.snapshot.needs import Needs
 from tfdoctor.snapshot.stage import COMMAND, Stage
 
 STANDALONE, INSIDE = "import keras", "from tensorflow import keras"
@@ -31,7 +38,7 @@ def left_after(project, monkeypatch):
         log = f"Traceback (most recent call last):\n{frames}ValueError: This is not accepted.\n"
         job = Job(Stage(COMMAND, "failed", exit_status=1, stderr=log))
         failed = snapshot(f"tensorflow {first.version}", f"keras {keras}", code=code, job=job)
-        return eras.after_failure(options, first, failed, Lessons())
+        return eras.after_failure(options, first, State(failed, Diagnosis()), Lessons())
 
     return run
 
@@ -61,3 +68,11 @@ def test_an_argument_of_keras_2_overrules_an_earlier_date(project, monkeypatch, 
     known = Project(snapshot(), read_code(["train.py"]))
     known.date = date(2017, 3, 3)
     assert ranked_options(known, known.wants(known.likely_python))[0].keras[0] == keras
+
+
+def test_the_title_names_the_keras_that_a_later_fix_has_brought():
+    known = Project(snapshot(), Code())
+    option = ranked_options(known, known.wants(known.likely_python))[0]
+    choice = Choice(option, "3.11", "tensorflow", PackageSet({"keras": "3.5.0"}, None, "", ()), Needs())
+    assert ", Keras 3.5.0 and" in title(choice)
+    assert ", Keras 3.6.0, tf-keras 2.17.0 and" in title(choice, {"keras": "3.6.0", "tf-keras": "2.17.0"})

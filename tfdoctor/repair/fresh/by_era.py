@@ -18,8 +18,6 @@ from tfdoctor.repair.proofs.runs import Runs
 from tfdoctor.repair.search.comparison import is_better_environment
 from tfdoctor.repair.search.loop import Strategy, Trail
 from tfdoctor.repair.search.state import State
-from tfdoctor.rules.code.model_files import OF_KERAS_3
-from tfdoctor.rules.code.releases import has_keras_3
 from tfdoctor.snapshot.environment import Need
 
 MOST_BUILDS = 3
@@ -68,9 +66,7 @@ class ByEra(Strategy[Choice]):
         elif (after.outcome.is_final and is_better) or self._lacks_a_source(proposal, after):
             self._options = []
         else:
-            self._options = eras.after_failure(self._options, proposal.option, after.snapshot, self._fixer.lessons)
-            if after.outcome.blame and after.outcome.blame.subject == OF_KERAS_3:
-                self._options = [one for one in self._options if has_keras_3(eras.setup_of(one))]
+            self._options = eras.after_failure(self._options, proposal.option, after, self._fixer.lessons)
 
     def learn_refusal(self, trail: Trail[Choice], proposal: Choice, refusal: Refused) -> None:
         self._options = eras.after_failure(self._options, proposal.option, None, self._fixer.lessons)

@@ -12,6 +12,9 @@ from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.fresh.options import Option
 from tfdoctor.repair.search.lessons import Lessons, missed_in
 from tfdoctor.repair.search.seeking import Seeker
+from tfdoctor.repair.search.state import State
+from tfdoctor.rules.code.model_files import OF_KERAS_3
+from tfdoctor.rules.code.releases import has_keras_3
 from tfdoctor.snapshot.names import TENSORFLOWS, as_version, satisfies, series
 from tfdoctor.snapshot.snapshot import Snapshot
 
@@ -19,15 +22,16 @@ from tfdoctor.snapshot.snapshot import Snapshot
 _KERAS_APART = "2.6"
 
 
-def after_failure(
-    options: Sequence[Option], failed: Option, snapshot: Snapshot | None, lessons: Lessons
-) -> list[Option]:
+def after_failure(options: Sequence[Option], failed: Option, after: State | None, lessons: Lessons) -> list[Option]:
     """If TensorFlow or Keras lacked something, those that share the lack go.
 
     Otherwise the whole era goes, except for the releases that have more of the code's names.
     """
     left = [one for one in options if one.version != failed.version or one.legacy != failed.legacy]
     left = [one for one in left if one.rank.names_lacked <= failed.rank.names_lacked]
+    snapshot, blame = (after.snapshot, after.outcome.blame) if after else (None, None)
+    if blame and blame.subject == OF_KERAS_3:
+        left = [one for one in left if has_keras_3(setup_of(one))]
     sought = next((sought for sought, _ in missed_in(snapshot)), None) if snapshot else None
     narrowed: list[Option] = []
     if snapshot and sought and sought.distribution in (*TENSORFLOWS, "keras", "tf-keras"):

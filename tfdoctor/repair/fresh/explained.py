@@ -26,9 +26,13 @@ from tfdoctor.snapshot.names import NIGHTLY_BUILDS, overlap, parse_requirement, 
 _MOST_NAMES = 3
 
 
-def title(choice: Choice) -> str:
-    keras = choice.solution.versions.get("tf-keras" if choice.option.legacy else "keras")
-    with_keras = f", {'tf-keras' if choice.option.legacy else 'Keras'} {keras}" if keras else ""
+def title(choice: Choice, versions: dict[str, str] | None = None) -> str:
+    """`versions` are those that the environment has now. A fix may have moved Keras, or added tf-keras."""
+    planned = choice.solution.versions
+    versions = versions or planned
+    kerases = {"Keras": None if choice.option.legacy else versions.get("keras")}
+    kerases["tf-keras"] = versions.get("tf-keras") if choice.option.legacy or "tf-keras" not in planned else None
+    with_keras = "".join(f", {name} {version}" for name, version in kerases.items() if version)
     return f"TensorFlow {choice.option.version}{with_keras} and Python {choice.python}"
 
 
@@ -36,7 +40,7 @@ def with_choice(
     diagnosis: Diagnosis, project: Project, choice: Choice, pythons: Pythons, versions: dict[str, str]
 ) -> Diagnosis:
     """`versions` are those that the environment has, or would have."""
-    areas = list(_areas(project, choice, pythons))
+    areas = list(_areas(project, choice, pythons, versions))
     snapshot, version = project.snapshot, choice.option.version
     libraries = gpu.planned_libraries(snapshot, choice.tensorflow, version, versions)
     areas += [gpu.libraries_area(libraries)] if libraries else []
@@ -91,9 +95,9 @@ def with_choice(
     )
 
 
-def _areas(project: Project, choice: Choice, pythons: Pythons) -> Iterator[Area]:
+def _areas(project: Project, choice: Choice, pythons: Pythons, versions: dict[str, str]) -> Iterator[Area]:
     option, solution = choice.option, choice.solution
-    yield Area("Chosen", "ok", f"{title(choice)}, from {pythons.sources(choice.python)[0]}")
+    yield Area("Chosen", "ok", f"{title(choice, versions)}, from {pythons.sources(choice.python)[0]}")
     reasons = list(_reasons(project, choice)) or ["nothing in the project asks for an older release"]
     yield from (Area("Because", "ok", reason) for reason in reasons)
     if choice.python == PYTHON_2:
@@ -129,7 +133,7 @@ def _reasons(project: Project, choice: Choice) -> Iterator[str]:
         if line:
             yield f"{line.place} asks for {line.written}"
     if not choice.option.rank.fits_less:
-        for use in fit.evidence[:_MOST_NAMES]:
+        for use in ([use for use in fit.evidence if not use.optional] or fit.evidence)[:_MOST_NAMES]:
             yield f"{use.place} uses {use.name}, which later releases lack"
     for model in project.code.models[:1]:
         if model.writer:

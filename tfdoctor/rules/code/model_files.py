@@ -2,7 +2,7 @@
 
 from tfdoctor.finding import Fix
 from tfdoctor.rules.rule import Rule, Sign, Values, cut_in, told
-from tfdoctor.rules.shared.blame import LOADERS, loads_a_model
+from tfdoctor.rules.shared.blame import LOADERS, calls_load_model, loads_a_model
 from tfdoctor.rules.shared.case import Case
 
 OF_KERAS_3 = "keras-3"
@@ -23,8 +23,7 @@ def inside_loader(case: Case) -> Values | None:
     """Any failure while a model's file is read, other than that there is no such file."""
     failure = case.failure
     is_loading = any(map(loads_a_model, failure.frames))
-    # Keras hides its own frames, and then only the calling line tells.
-    is_called = failure.own_frame is not None and "load_model(" in failure.own_frame.source and bool(case.asker)
+    is_called = calls_load_model(failure) and bool(case.asker)
     is_of_file = failure.exception not in ("KeyboardInterrupt", "FileNotFoundError", "MemoryError", "ImportError")
     is_so = (is_loading or is_called) and is_of_file and not failure.importing and not case.shows(_NO_SUCH_FILE)
     return _unloadable(case) if is_so else None

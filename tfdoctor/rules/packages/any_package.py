@@ -14,7 +14,7 @@ from tfdoctor.logs.stages import failure_of, stage_log
 from tfdoctor.rules.code.releases import has_keras_3, installed_setup, keras_3_stamp, ways_to
 from tfdoctor.rules.code.wanted_packages import installs
 from tfdoctor.rules.packages.suspects import KERASES, Parties, suspects_of
-from tfdoctor.rules.shared.blame import Fault
+from tfdoctor.rules.shared.blame import Fault, calls_load_model
 from tfdoctor.rules.shared.remedies import install, pip_command, reinstall, renew
 from tfdoctor.snapshot.names import TENSORFLOWS, as_version, parse_requirement, satisfies, series
 from tfdoctor.snapshot.snapshot import Snapshot
@@ -147,8 +147,7 @@ class _Fixes(Parties):
         if keras and stamp and may_be_keras and satisfies(keras.version, f">=3,<{stamp}"):
             summary = f"Install the Keras that saved the model, {stamp}"
             yield install(self.snapshot, summary, f"keras>={stamp},=={series(stamp)}.*")
-        own = self.failure.own_frame
-        is_loading = own is not None and "load_model(" in own.source and not self.blame.is_final
+        is_loading = calls_load_model(self.failure) and not self.blame.is_final
         if keras and not stamp and may_be_keras and is_loading and satisfies(keras.version, ">=3"):
             yield renew(self.snapshot, "Upgrade keras, since a later release may have saved the model", ["keras"])
 

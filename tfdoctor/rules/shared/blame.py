@@ -157,6 +157,11 @@ def loads_a_model(frame: Frame) -> bool:
     return is_loader and frame.package != OWN
 
 
+def calls_load_model(failure: Failure) -> bool:
+    """Keras hides its own frames, and then only the calling line tells."""
+    return failure.own_frame is not None and "load_model(" in failure.own_frame.source
+
+
 def libraries_in(failure: Failure) -> list[str]:
     """Those whose code was running, innermost first. TensorFlow and Keras count as one."""
     names = (name for name in failure.packages if name != OWN)
