@@ -27,6 +27,7 @@ pytestmark = pytest.mark.skipif(not write_watch.is_available(), reason="a short 
 KERAS = """
 import types
 class Model:
+    def __init__(self): pass
     def fit(self, x=None, y=None, batch_size=None, epochs=1, verbose=1):
         assert len(x) != 64 or int("the rows were cut")
         while epochs > 1:
@@ -125,6 +126,31 @@ keras.Model().fit([1], epochs=5, verbose=0)
 def test_a_silent_loop_is_cut_short_though_it_is_between_two_steps_at_the_limit(run):
     job = run("", before=BETWEEN_STEPS)
     assert job.seen == "computing" and job.hid_nothing
+
+
+OWN_BATCHES = """
+import inspect, itertools, keras
+def batch_iter():
+    yield from itertools.count()
+class Data:
+    def __iter__(self):
+        yield from itertools.count()
+def folds():
+    yield from "abc"
+model, seen = keras.Model(), []
+for fold in folds():
+    for number, batch in enumerate(batch_iter()):
+        model.fit([1], epochs=5)
+    for batch in Data():
+        model.fit([1], epochs=5)
+    seen.append(fold)
+assert seen == list("abc") and inspect.isgenerator(batch_iter()) and len(list(zip("abc", Data()))) == 3
+"""
+
+
+def test_a_loop_over_the_programs_own_batches_is_cut_short(run):
+    job = run("", before=OWN_BATCHES)
+    assert job.hid_nothing, job.short.stage.stderr
 
 
 FAILS_AT_FIRST = "os.environ['TFDOCTOR_JOB'].endswith('run-1/work')"

@@ -1,4 +1,4 @@
-"""Cuts each training to one short epoch, one step or two rounds of its loop, so that the code after it runs.
+"""Cuts each training to one short epoch or one step, so that the code after it runs.
 
 The witness loads it. It imports no module that a script could shadow, until Keras has.
 Python 2.7 must be able to load it too.
@@ -25,10 +25,6 @@ _PARAMETERS = {
     ),
 }
 _USUAL_BATCH, _BATCHES, _MOST_EPOCHS = 32, 2, 10**5
-# A shorter loop is more often over folds or models than over epochs, and each of its rounds may be needed later.
-_MOST_WHOLE_ROUNDS = 5
-_OVER_A_RANGE = r"\s*for [\w, ]+ in x?range\((?!.*range\()"
-_OVER_ANYTHING = r"\s*for [^\]}]+ in .*:\s*(#|$)"
 # The ends of the names of the modules whose classes train, or hand out the batches.
 _OF_KERAS = ("training", "training_v1", "trainer", "optimizer", "optimizer_v2", "base_optimizer")
 _OF_OTHERS = (
@@ -116,105 +112,6 @@ def _lengthen(history, epochs):
             values += values[-1:] * lacking
 
 
-class _Loops:
-    """A program's own `for` loop ends once a round has trained. One over a range still gets its last round."""
-
-    def __init__(self, mark):
-        # type: (str) -> None
-        self._mark, self._steps = mark, 0
-        # The steps of a tf.function are seen only at its first call, so the loops that led to one are remembered.
-        self._known = set()  # type: set[tuple[object, int]]
-
-    def note_a_step(self):
-        # type: () -> None
-        self._steps += 1
-        open(self._mark, "a").close()
-
-    def reach_into_the_program(self):
-        # type: () -> None
-        builtins = vars(sys.modules.get("builtins" if sys.version_info[0] > 2 else "__builtin__"))
-        for module in list(sys.modules.values()):
-            names = vars(module) if type(module) is type(sys) else {}
-            for function in ("range", "xrange") if _is_the_programs(names) else ():
-                # six.moves gives either function under either name.
-                used = names.get(function, builtins.get(function))
-                if used is builtins["range"] or used is builtins.get("xrange", self):
-                    names[function] = self._in_place_of(used)
-
-    def _in_place_of(self, original):
-        # type: (Any) -> Any
-        def numbers(*limits):  # type: ignore[no-untyped-def]
-            caller = sys._getframe(1)
-            if "autograph" in caller.f_code.co_filename:
-                # Under tf.function a limit may be a tensor, and AutoGraph has its own `range` for that.
-                name = caller.f_globals["__name__"].partition("autograph")[0] + "autograph.operators.py_builtins"
-                return getattr(sys.modules.get(name), "range_", original)(*limits)
-            whole, loop = original(*limits), _loop_at(caller, _OVER_A_RANGE)
-            return self._cut(whole, loop, [whole[-1]]) if loop and len(whole) > _MOST_WHOLE_ROUNDS else whole
-
-        return _as_it_is(numbers)
-
-    def cut_loops_over(self, owner):
-        # type: (Any) -> None
-        original = vars(owner)["__iter__"]
-
-        def items(whole):  # type: ignore[no-untyped-def]
-            caller = sys._getframe(1)
-            loop = _is_the_programs(caller.f_globals) and _loop_at(caller, _OVER_ANYTHING)
-            # A progress bar knows its length, and may well be over a few folds.
-            is_short = 0 < (getattr(whole, "total", None) or 0) <= _MOST_WHOLE_ROUNDS
-            if not loop or is_short:
-                return original(whole)
-            numbers = getattr(whole, "iterable", ())  # type: Any
-            return self._cut(original(whole), loop, [numbers[-1]] if _is_a_range(numbers) else [])
-
-        owner.__iter__ = _as_it_is(items)
-
-    def _cut(self, whole, loop, ending):
-        # type: (Any, Any, list[int]) -> Any
-        for item in whole:
-            steps = self._steps
-            yield item
-            if self._steps > steps or loop in self._known:
-                self._known.add(loop)
-                self._steps += 1
-                for last in ending:
-                    if last != item:
-                        yield last
-                return
-
-
-def _is_a_range(numbers):
-    # type: (Any) -> Any
-    return type(numbers).__name__ in ("range", "xrange") and len(numbers)
-
-
-def _is_the_programs(names):
-    # type: (dict[str, Any]) -> bool
-    """For the variables of a module."""
-    import os
-
-    file = os.path.abspath(names.get("__file__") or os.sep)
-    is_installed = "-packages" in file or file.startswith(os.path.dirname(os.__file__))
-    return names.get("__name__") == "__main__" or (file.startswith(os.getcwd() + os.sep) and not is_installed)
-
-
-def _loop_at(frame, pattern):
-    # type: (Any, str) -> tuple[object, int] | None
-    import linecache
-    import re
-
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    return (file, line) if re.match(pattern, linecache.getline(file, line)) else None
-
-
-def _as_it_is(function):
-    # type: (Any) -> Any
-    """AutoGraph does not rewrite a function that has this mark."""
-    function.autograph_info__ = None
-    return function
-
-
 def _trains(fetches, graph):
     # type: (Any, Any) -> bool
     """Whether a session is asked to run an optimizer's operation, or one that waits for it."""
@@ -238,11 +135,13 @@ def _before(owner, method, action):
         action(*placed, **named)
         return original(*placed, **named)
 
-    setattr(owner, method, _as_it_is(call))
+    # AutoGraph does not rewrite a function that has this mark.
+    call.autograph_info__ = None  # type: ignore[attr-defined]
+    setattr(owner, method, call)
 
 
 def _shortened(method, original, loops):
-    # type: (str, Any, _Loops) -> Any
+    # type: (str, Any, Any) -> Any
     import functools
     import inspect
 
@@ -275,9 +174,9 @@ def _is_of_interest(owner):
 class Shortener:
     """A finder that finds nothing. More is always imported after a module that trains, and it is changed then."""
 
-    def __init__(self, mark):
-        # type: (str) -> None
-        self._loops = _Loops(mark)
+    def __init__(self, loops):
+        # type: (Any) -> None
+        self._loops = loops
         self._waiting = set()  # type: set[str]
 
     def find_spec(self, name, path=None, target=None):

@@ -267,15 +267,21 @@ def _hide():
 
 def _shorten_training(folder):
     # type: (str) -> None
-    """Only a short run has this file."""
-    path, names = os.path.join(folder, "short_training.py"), {"__name__": "_tfdoctor_short_training"}  # type: str, Any
-    if os.path.exists(path):
+    """Only a short run has these files."""
+    if os.path.exists(os.path.join(folder, "short_training.py")):
         # A window would wait for somebody to close it.
         os.environ.setdefault("MPLBACKEND", "Agg")
-        with open(path, "rb") as file:
-            # By this name, a traceback's reader does not take its frames for the user's.
-            exec(compile(file.read(), "<frozen tfdoctor>", "exec"), names)
-        sys.meta_path.insert(1, names["Shortener"](os.path.join(folder, "shortened")))
+        loops = _loaded(folder, "short_loops")["Loops"](os.path.join(folder, "shortened"))
+        sys.meta_path.insert(1, _loaded(folder, "short_training")["Shortener"](loops))
+
+
+def _loaded(folder, name):
+    # type: (str, str) -> dict[str, Any]
+    names = {"__name__": "_tfdoctor_" + name}  # type: dict[str, Any]
+    with open(os.path.join(folder, name + ".py"), "rb") as file:
+        # By this name, a traceback's reader does not take its frames for the user's.
+        exec(compile(file.read(), "<frozen tfdoctor>", "exec"), names)
+    return names
 
 
 def _start():

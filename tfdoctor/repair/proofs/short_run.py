@@ -38,8 +38,9 @@ _QUOTED = re.compile(r"""(['"])(\w[\w ./-]{2,80})\1""")
 
 class ShortRun:
     def __init__(self, work: Path, leftovers: Leftovers) -> None:
-        """The witness finds the probe in `work`, and the probe leaves a mark there when a training starts."""
-        shutil.copy(LAUNCHER.with_name("short_training.py"), work)
+        """The witness finds the probes in `work`, and they leave a mark there when a training starts."""
+        for probe in ("short_loops.py", "short_training.py"):
+            shutil.copy(LAUNCHER.with_name(probe), work)
         self._mark, self._leftovers = work / "shortened", leftovers
         self.scratch = (*NO_FILES, *(os.path.realpath(path) for path in (work, BYTECODE_FOLDER.get()) if path))
         self._made: set[str] = set()
