@@ -80,4 +80,5 @@ def _was_made(move: Move, packages: Packages) -> bool:
     is_held = move.name in TENSORFLOWS and move.old is not None and move.old.version == move.new
     if move.by_conda and not is_held:
         return series(found.version) == series(move.new)
-    return as_version(found.version).public == as_version(move.new).public
+    # A file may be named 3.3.0 and hold 3.3.
+    return as_version(as_version(found.version).public) == as_version(as_version(move.new).public)

@@ -347,3 +347,12 @@ def test_the_advice_is_never_the_tensorflow_that_has_just_failed(patient):
     commands = [command for found in document["findings"] if found["fix"] for command in found["fix"]["commands"]]
     advice = [command for command in (*commands, document["next_command"] or "") if "--new-env" in command]
     assert advice and not any("--tensorflow" in command for command in advice)
+
+
+def test_a_release_whose_file_spells_its_version_otherwise_counts_as_installed(patient):
+    patient.install()
+    wheel = patient.index.add("nltk", "3.3")
+    renamed = wheel.rename(wheel.with_name(wheel.name.replace("3.3", "3.3.0")))
+    page = patient.index.folder / "simple/nltk/index.html"
+    page.write_text(page.read_text().replace(wheel.name, renamed.name))
+    assert patient.fix("import tensorflow, nltk")["exit_status"] == 0
