@@ -66,6 +66,11 @@ def lists(name: str, setup: Setup) -> bool:
     return last in members(module) and has(name, setup) is True
 
 
+def is_in_no_release(module: str, name: str) -> bool:
+    """False where the table cannot tell: for a private name, or a module that it does not list."""
+    return bool(members(module)) and name not in members(module) and not name.startswith("_")
+
+
 def tells_releases_apart(name: str) -> bool:
     """Whether some release has the name and another does not. Of a misspelled name, that is not so."""
     setups = [Setup(one, one) for one in listed("tensorflow")] + [Setup("2.16", one) for one in listed("keras")]

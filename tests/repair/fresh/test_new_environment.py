@@ -170,6 +170,17 @@ def test_a_readme_vouches_for_a_name_and_an_addon_brings_no_second_tensorflow(fi
     assert {"rare", "pyyaml", "tensorflow-gpu"} & set(packages) == {"rare"}
 
 
+@pytest.mark.parametrize(("pin", "version"), [("1.0", "1.0"), ("0.9", "2.0")])
+def test_the_version_in_a_readmes_sentence_is_taken_if_it_can_be_had(fix, index, pin, version):
+    index.add("rare", "1.0")
+    index.add("rare", "2.0")
+    files = {
+        "train.py": TRAIN + "import rare",
+        "README.md": f"5. Get the right release with `pip install 'rare=={pin}'`.",
+    }
+    assert fix(files, "train.py")["environment"]["packages"]["rare"] == version
+
+
 def test_a_pin_of_keras_chooses_tensorflow(fix):
     document = fix({"train.py": TRAIN, "requirements.txt": "keras==2.15.0"}, "train.py")
     assert document["environment"]["tensorflow"] == "tensorflow==2.15.1"

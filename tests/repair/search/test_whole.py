@@ -356,3 +356,11 @@ def test_a_release_whose_file_spells_its_version_otherwise_counts_as_installed(p
     page = patient.index.folder / "simple/nltk/index.html"
     page.write_text(page.read_text().replace(wheel.name, renamed.name))
     assert patient.fix("import tensorflow, nltk")["exit_status"] == 0
+
+
+def test_no_keras_is_looked_into_for_a_name_that_none_ever_had(patient):
+    for version in ("3.10.0", "3.12.1"):
+        patient.index.add("keras", version, pretend.answering_anything(), files={"keras/callbacks.py": ""})
+    patient.install("keras")
+    done = patient.run(*patient.arguments("from keras.callbacks import EarlyStoppingF1", "--apply"))
+    assert (done.returncode, "EarlyStoppingF1" in done.stdout, "Looking into" in done.stderr) == (1, True, False)

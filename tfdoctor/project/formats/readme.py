@@ -1,4 +1,4 @@
-"""The packages that a README names. It is evidence for their names, and says nothing of their versions."""
+"""The packages that a README names. It is evidence for their names, and its versions are only preferred."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,8 @@ from tfdoctor.snapshot.names import TENSORFLOWS, normalised
 from tfdoctor.text import read_text
 
 _INTRODUCES_A_LIST = re.compile(r"(?i)requirement|\brequire[sd]?\b|dependenc|prerequisite|\bneed|librar|packages")
+# A command within a sentence.
+_IN_CODE = re.compile(r"(?:`|<code>)([^`<]{0,40}\binstall [^`]{1,1000}?)(?:`|</code>)")
 _ITEM = re.compile(r"\s*(?:[-*+|]|\d+[.)])\s+[`*_\[]*([A-Za-z][\w.-]*[A-Za-z0-9])")
 _VERSIONED = re.compile(r"\s*`?([A-Za-z][\w.-]*[A-Za-z0-9])\s*(?:[=>~]=|[\s:]\(?v?)\s*\d+\.\d")
 # What follows the name in a list of packages, and not in a sentence or a link that starts with that name.
@@ -19,7 +21,7 @@ _ONLY_A_VERSION = re.compile(r"\W*(?:$|v?\d+\.[\dx])")
 def read_readme(path: Path, found: Declaration, folder: Path) -> None:
     numbered = list(enumerate(read_text(path).splitlines(), 1))
     commands = Declaration(found.file)
-    lines = ((number, line.strip(" \t`*->")) for number, line in numbered)
+    lines = ((number, text.strip(" \t`*->")) for number, line in numbered for text in _IN_CODE.findall(line) or [line])
     RequirementsReader(commands, folder, path.parent).read_lines(lines, path, commands_only=True)
     sources = commands.sources
     # A name that came with a source of its own may be a stranger's on the usual index.
@@ -30,6 +32,12 @@ def read_readme(path: Path, found: Declaration, folder: Path) -> None:
     for number, written in _listed(numbered):
         if (name := normalised(written)) not in elsewhere and name.isascii():
             found.add(written, number, "hint", name)
+
+
+def pins_of(found: Declaration) -> dict[str, str]:
+    """The exact versions in a README's install commands, by the package's name. Nothing for any other file."""
+    needs = found.needs if Path(found.file).stem.lower() == "readme" else ()
+    return {need.name: need.written for need in needs if re.fullmatch(r"[\w.-]+==\d[\d.]*", need.written)}
 
 
 def _listed(numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:

@@ -108,7 +108,8 @@ class PackageSets:
             flags = self._date_flags(option, python, tensorflow, wants, as_of) if as_of else []
             asked, held, solved = wanted, limits, self._run(python, wanted, limits, flags)
             floors = self._floors(python, wanted, limits, flags, solved)
-            for more, fewer in (*floors, *_undeclared(solved.versions, self._project.code)):
+            named = (([], [pin]) for name, pin in self._project.pins_of_readme.items() if name in wants.packages)
+            for more, fewer in (*named, *floors, *_undeclared(solved.versions, self._project.code)):
                 with contextlib.suppress(Refused):
                     solved = self._run(python, [*asked, *more], [*held, *fewer], flags)
                     asked, held = [*asked, *more], [*held, *fewer]

@@ -15,6 +15,7 @@ from tfdoctor.project.code.local import own_copy
 from tfdoctor.project.code.pickles import scikit_learn_of
 from tfdoctor.project.declared import filled, left_out
 from tfdoctor.project.dependencies import descriptions, needs_in, project_declarations
+from tfdoctor.project.formats.readme import pins_of
 from tfdoctor.project.guesses import listed_for
 from tfdoctor.project.history import last_commit
 from tfdoctor.project.locations import file_name
@@ -76,6 +77,10 @@ class Project:
         """scikit-learn does not promise that another series can use what it has pickled."""
         stamp = scikit_learn_of(self.code)
         return [f"scikit-learn=={stamp}.*"] if stamp else []
+
+    @cached_property
+    def pins_of_readme(self) -> dict[str, str]:
+        return {name: pin for found in self.declarations for name, pin in pins_of(found).items()}
 
     @cached_property
     def package_folder(self) -> Path | None:

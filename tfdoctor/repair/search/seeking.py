@@ -8,7 +8,7 @@ from pathlib import Path
 from tfdoctor.collect.records import top_modules
 from tfdoctor.finding import Sought
 from tfdoctor.installers.tools import Refused, Tools
-from tfdoctor.knowledge import imports
+from tfdoctor.knowledge import api_names, imports
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.project.code.usages import releases_that_accept
 from tfdoctor.repair import release_contents
@@ -60,6 +60,8 @@ class Seeker:
 
     def newest_with(self, snapshot: Snapshot, sought: Sought, allowed: Sequence[str] = ()) -> str | None:
         name = sought.distribution
+        if name == "keras" and sought.kind == "name" and api_names.is_in_no_release(sought.owner, sought.name):
+            return None
         installed = as_version(snapshot.packages.live[name].version).public
         allowed = [*allowed, *(f"!={series}.*" for series in self._lessons.uninstallable.get(name, ()))]
 
