@@ -323,3 +323,16 @@ def test_import_names_lead_to_distributions():
 def test_a_plain_folder_does_not_hide_a_well_known_package(read, name, other, is_own):
     code = read({"train.py": f"from {name}.image import Drawing", f"{name}/{other}": "class Drawing: pass"})
     assert bool(own_module(code, name)) == is_own == (name not in {use.package for use in code.imports})
+
+
+def test_a_module_named_as_its_folder_does_not_hide_its_neighbours(read):
+    files = {"tools/a.py": "from tools.b import B", "tools/b.py": "import pandas", "tools/tools.py": ""}
+    assert needed(read({"train.py": "import tools.a", **files}), "import") == ["pandas"]
+
+
+@pytest.mark.parametrize(
+    ("order", "is_dated"), [("embed, train_labels", True), ("labels, embed", False), ("a, b", False)]
+)
+def test_labels_after_the_inputs_of_a_sampled_loss_are_of_tensorflow_0(read, order, is_dated):
+    code = read(f"{TF}tf.nn.sampled_softmax_loss(weights, biases, {order}, 64, 100)")
+    assert (dating.fit(code).tensorflows == ("0.12",)) == is_dated

@@ -139,6 +139,12 @@ def test_a_shell_script_that_the_system_cannot_start_is_given_to_bash(project, m
     assert launch_of(["./run.sh", "a"], project, os.environ["PATH"]).words == [*shell, "./run.sh", "a"]
 
 
+def test_a_folder_that_python_is_given_is_read_by_its_main_module(project, monkeypatch):
+    monkeypatch.chdir(project)
+    Path("__main__.py").touch()
+    assert scripts_in(["python", "."]) == ["__main__.py"]
+
+
 def test_scripts_with_no_ending_are_read(project, monkeypatch):
     monkeypatch.chdir(project)
     Path("reproduce").write_text("python3 model\npython train.py data")

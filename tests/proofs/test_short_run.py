@@ -108,6 +108,12 @@ def test_only_a_failure_that_a_full_training_would_have_too_counts(run, after, i
     assert failure_of((job.short or job).stage).own_frame.line == 4
 
 
+def test_a_syntax_error_after_the_training_counts(run):
+    Path("report.py").write_text("tensorboard --logdir='logs'")
+    job = run("import report")
+    assert (job.passed, failure_of(job.stage).exception) == (False, "SyntaxError")
+
+
 def test_a_failure_after_the_training_is_next_looked_for_by_the_short_run_alone(run):
     job = run("plots.draw()", times=2)
     assert (job.is_short, job.number) == (True, 3)

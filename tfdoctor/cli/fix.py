@@ -92,7 +92,7 @@ def command(
             show("working")
 
         fixer = Fixer(
-            python=find_python(python),
+            python=find_python(python, any_will_do=new_env is not None),
             named=python is not None,
             settings=load_settings(require_gpu=require_gpu, strict=strict, ignore=ignore),
             tensorflow=tensorflow,

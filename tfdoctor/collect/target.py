@@ -19,8 +19,11 @@ _RECEIPTS = ("pipx_metadata.json", "uv-receipt.toml", ".install_state_v1", ".ins
 _TOOL_CACHE = re.compile(r"/(archive-v\d+|pipx(/\.?[Cc]ache)?)$")
 
 
-def find_python(given: str | None) -> str:
-    """An absolute path with its links kept: following them would leave the virtual environment."""
+def find_python(given: str | None, any_will_do: bool = False) -> str:
+    """An absolute path with its links kept: following them would leave the virtual environment.
+
+    With `any_will_do`, as for building a new environment, one that came with the clone is passed over.
+    """
     if given is not None:
         return _named(given)
     # A kernel inherits the variables of whatever environment Jupyter was started in.
@@ -39,12 +42,13 @@ def find_python(given: str | None) -> str:
         if (python := interpreter_in(local)) and not (
             _is_tool_environment(local) or (local / UNFINISHED_BUILD).exists()
         ):
-            if _came_with_the_clone(local):
+            if not _came_with_the_clone(local):
+                return python
+            if not any_will_do:
                 raise DoctorError(
                     f"{local} is tracked by git, so its Python may be somebody else's program. It was not run. "
                     f"If you trust it, add --python {local}. Otherwise name another environment with --python."
                 )
-            return python
     if not _is_tool_environment(Path(sys.prefix)):
         return sys.executable
     for folder in os.get_exec_path():

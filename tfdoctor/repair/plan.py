@@ -233,7 +233,9 @@ def risks(snapshot: Snapshot, moves: tuple[Move, ...], at_fault: Iterable[str] =
 
 
 def _summary(fix: Fix, moves: tuple[Move, ...], dangers: list[str], download: int) -> str:
-    shown = [str(move) for move in moves[:_MOVES_SHOWN]] + (
+    # What is changed matters more than what is added.
+    first = sorted(moves, key=lambda move: move.old is None) if moves[_MOVES_SHOWN:] else moves
+    shown = [str(move) for move in first[:_MOVES_SHOWN]] + (
         [f"{len(moves) - _MOVES_SHOWN} more"] if moves[_MOVES_SHOWN:] else []
     )
     notes = [*dangers, *([f"downloads up to {format_size(download)}"] if download else [])]

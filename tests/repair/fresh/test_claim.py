@@ -128,3 +128,6 @@ def test_a_venv_that_git_tracks_is_not_run_unasked(project):
     for command in (["check", "--quick"], ["undo"]):
         done = support.tfdoctor(*command, cwd=project)
         assert (done.returncode, "tracked by git" in done.stderr, (project / "ran").exists()) == (2, True, False)
+    index = pretend.standard_index(project / "index")
+    done = support.tfdoctor("fix", "--new-env", "new", cwd=project, env=index.variables)
+    assert (done.returncode, "Nothing was built" in done.stdout, (project / "ran").exists()) == (0, True, False)

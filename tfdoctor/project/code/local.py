@@ -95,7 +95,9 @@ class LocalModules:
         added = () if imports.is_standard(parts[0]) else self._added
         beside = [one for one in self._beside() if not is_published or self.supplies(one, parts)]
         anywhere = () if is_published else (*far, self._elsewhere.get(parts[0], folder))
-        candidates = (*near, *added, *beside, *anywhere)
+        # In tools/, `tools.text` is its text.py, even if it has no __init__.py and a tools.py too.
+        is_inside = parts[1:] and os.path.basename(folder) == parts[0] and self._has(folder, parts[1])
+        candidates = (*([os.path.dirname(folder)] if is_inside else []), *near, *added, *beside, *anywhere)
         found = [tuple(self._files(one, parts)) for one in candidates if self._has(one, parts[0])]
         # A folder of outputs named `wandb` or `tensorflow` does not hide the package.
         files = next(filter(None, found), None)

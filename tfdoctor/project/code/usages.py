@@ -122,6 +122,9 @@ def _has_order_of_tensorflow_0(callee: str, call: ast.Call) -> bool:
     """Until 1.0 the axis came first, and logits and labels needed no keywords."""
     if callee in ("tensorflow.concat", "tensorflow.split"):
         return bool(call.args) and isinstance(call.args[0], ast.Constant) and type(call.args[0].value) is int
+    if callee in ("tensorflow.nn.sampled_softmax_loss", "tensorflow.nn.nce_loss"):
+        # The labels came after the inputs, and only the names of the variables tell which is which.
+        return ["label" in ast.unparse(one).lower() for one in call.args[2:4]] == [False, True]
     return bool(_CROSS_ENTROPY.fullmatch(callee)) and len(call.args) >= 2 and not call.keywords
 
 

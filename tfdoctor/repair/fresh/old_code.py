@@ -14,7 +14,7 @@ from tfdoctor.project.code.local import own_module
 from tfdoctor.repair.fresh.project import Project
 from tfdoctor.repair.search.state import State
 from tfdoctor.rules.code.files import PYTHON_2
-from tfdoctor.rules.code.imports import OF_NO_KNOWN_PACKAGE, STANDARD
+from tfdoctor.rules.code.imports import STANDARD
 from tfdoctor.rules.shared.blame import python_2_allows
 from tfdoctor.snapshot.code import Code, Use
 from tfdoctor.snapshot.environment import Need
@@ -86,9 +86,10 @@ def python_2_line_after(failed: State, last_commit: date | None) -> Need | None:
 def _lacks_a_package(failed: State) -> bool:
     """Python 2 would lack it too. A module of the project's own may be found there, beside the file that imports it."""
     failure, code = failed.outcome.failure, failed.snapshot.code
-    if not (failure and failure.missing and code):
+    if not (failure and failure.missing):
         return False
-    is_unknown = any(root.subject == OF_NO_KNOWN_PACKAGE for root in failed.diagnosis.roots)
+    name = failure.missing.name
+    is_unknown = failure.missing.whole_package and not (imports.is_standard(name) or imports.is_python_2(name))
     return is_unknown and not own_module(code, failure.missing.package)
 
 

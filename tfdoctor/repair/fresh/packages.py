@@ -108,7 +108,7 @@ class PackageSets:
             flags = self._date_flags(option, python, tensorflow, wants, as_of) if as_of else []
             asked, held, solved = wanted, limits, self._run(python, wanted, limits, flags)
             floors = self._floors(python, wanted, limits, flags, solved)
-            named = (([], [pin]) for name, pin in self._project.pins_of_readme.items() if name in wants.packages)
+            named = ((list[str](), [pin]) for name, pin in self._project.pins_of_readme.items() if name in wants.packages)
             for more, fewer in (*named, *floors, *_undeclared(solved.versions, self._project.code)):
                 with contextlib.suppress(Refused):
                     solved = self._run(python, [*asked, *more], [*held, *fewer], flags)

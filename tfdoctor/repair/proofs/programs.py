@@ -103,7 +103,8 @@ def scripts_in(words: Sequence[str]) -> list[str]:
     """The scripts, notebooks and models that a command names: also as `-m package.module`, or in a shell script."""
     inner = words_in(words)
     named = [word for word in inner if word.endswith(".py") or is_notebook(word)]
-    named += _without_an_ending(inner, r"python[\d.]*")
+    for word in _without_an_ending(inner, r"python[\d.]*"):
+        named += [word, os.path.normpath(os.path.join(word, "__main__.py"))]
     for module in (word.replace(".", os.sep) for flag, word in itertools.pairwise(inner) if flag == "-m"):
         named += [f"{module}.py", os.path.join(module, "__main__.py")]
     # A server names its program as `package.module:app`.

@@ -84,7 +84,8 @@ class ShortRun:
         failure = failure_of(job.stage) if job.stage.broke else None
         if failure is None or failure.own_frame is None or self._was_held_back:
             return False
-        if _WHATEVER_THE_MODEL.search(failure.message):
+        is_mistyped = failure.raiser == OWN and failure.exception in ("SyntaxError", "IndentationError", "TabError")
+        if is_mistyped or _WHATEVER_THE_MODEL.search(failure.message):
             return True
         file = re.sub(r", cell \d+$", "", failure.own_frame.file)
         if failure.raiser == OWN and (unset := re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)):
