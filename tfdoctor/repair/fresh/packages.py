@@ -108,8 +108,7 @@ class PackageSets:
             flags = self._date_flags(option, python, tensorflow, wants, as_of) if as_of else []
             asked, held, solved = wanted, limits, self._run(python, wanted, limits, flags)
             floors = self._floors(python, wanted, limits, flags, solved)
-            named = ((list[str](), [pin]) for name, pin in self._project.pins_of_readme.items() if name in wants.packages)
-            for more, fewer in (*named, *floors, *_undeclared(solved.versions, self._project.code)):
+            for more, fewer in (*self._as_in_readme(wants), *floors, *_undeclared(solved.versions, self._project.code)):
                 with contextlib.suppress(Refused):
                     solved = self._run(python, [*asked, *more], [*held, *fewer], flags)
                     asked, held = [*asked, *more], [*held, *fewer]
@@ -136,6 +135,12 @@ class PackageSets:
             except Refused:
                 continue
         return newest
+
+    def _as_in_readme(self, wants: Needs) -> Iterator[tuple[list[str], list[str]]]:
+        """A README is often out of date, so each of its versions is taken only if it fits."""
+        for name, pin in self._project.pins_of_readme.items():
+            if name in wants.packages and not wants.version_of(name):
+                yield [], [pin]
 
     def _floors(
         self, python: str, wanted: list[str], limits: list[str], flags: list[str], solved: Solved
