@@ -153,6 +153,8 @@ def test_each_format(tmp_path, name, text, needs):
         ("tensorflow_intel==2.12.0", "tensorflow==2.12.0"),
         ("tensorflow-macos==2.10.0", "tensorflow==2.10.0"),
         ("tensorflow-metal==0.6.0", ""),
+        ("tf-nightly-gpu-2.0-preview", "tensorflow>=2"),
+        ("tf-nightly-2.0-preview==2.0.0.dev20190315", "tensorflow>=2"),
         ("pywin32==305", ""),
         ("sklearn==0.0", "scikit-learn"),
         ("pkg-resources==0.0.0", ""),

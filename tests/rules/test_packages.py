@@ -327,3 +327,8 @@ def test_no_package_is_offered_for_a_misspelling_of_tensorflow(module, safety):
 )
 def test_no_strangers_package_is_offered_for_a_courses_helper_file(module):
     assert "unsafe" not in [fix.safety for fix in guesses(snapshot("tensorflow 2.5.3"), [module])]
+
+
+def test_a_package_that_only_its_repository_has_is_not_guessed():
+    [fix] = guesses(snapshot("tensorflow 1.15.5"), ["object_detection"])
+    assert (fix.safety, "github.com/tensorflow/models" in fix.summary) == ("manual", True)

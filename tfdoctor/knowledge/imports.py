@@ -6,6 +6,13 @@ from typing import Any
 
 from tfdoctor.knowledge import table
 
+_REPOSITORIES = {
+    "baselines": "https://github.com/openai/baselines",
+    "keras_contrib": "https://github.com/keras-team/keras-contrib",
+    "mrcnn": "https://github.com/matterport/Mask_RCNN",
+    "object_detection": "https://github.com/tensorflow/models, in research/",
+}
+
 
 def distributions(name: str, python: str = "") -> tuple[str, ...]:
     """The usual one first; none if the table does not vouch for the name, which is then unsafe to install.
@@ -33,6 +40,11 @@ def all_listed() -> set[str]:
 def is_generic(name: str) -> bool:
     """Whether projects give this name to a module of their own, so that the index's package is never the one meant."""
     return name.lower().replace("-", "_") in _words("generic")
+
+
+def repository_of(name: str) -> str:
+    """For a well-known package whose makers do not keep it on the index. Otherwise empty."""
+    return _REPOSITORIES.get(name, "")
 
 
 def is_standard(name: str) -> bool:

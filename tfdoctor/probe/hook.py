@@ -1,8 +1,8 @@
 """Written by `tfdoctor fix`; `tfdoctor undo` removes it. Its settings are in the JSON file beside it.
 
 It does nothing until TensorFlow is imported, and then sets variables and loads libraries that TensorFlow cannot find.
-If the settings say so, it also tells an old Matplotlib that there is no display, and lets Python 2 import from
-a folder with no __init__.py.
+If the settings say so, it also has Matplotlib draw into files where there is no display, and lets Python 2
+import from a folder with no __init__.py.
 """
 
 import os
@@ -17,13 +17,28 @@ _loaded = []  # type: list[object]
 
 class _OnImport:
     def find_spec(self, name, path=None, target=None):
-        # type: (str, object, object) -> None
+        # type: (str, Any, object) -> Any
+        self.find_module(name)
+        toolkit = name.partition("matplotlib.backends.backend_")[2]
+        if toolkit.startswith(("tk", "qt", "gtk", "wx")) and toolkit.endswith("agg") and _must_draw_into_files():
+            from importlib.util import spec_from_file_location
+
+            # The code has named a backend with windows, as in `matplotlib.use("TkAgg")`.
+            return spec_from_file_location(name, os.path.join(path[0], "backend_agg.py"))
+        return None
+
+    def find_module(self, name, path=None):
+        # type: (str, object) -> None
         if name in ("tensorflow", "keras", "tf_keras") and not _loaded:
             activate()
-        if name == "matplotlib" and not os.environ.get("DISPLAY") and "TFDOCTOR_OLD_MATPLOTLIB" in _read()["variables"]:
+        if name == "matplotlib" and _must_draw_into_files():
             os.environ.setdefault("MPLBACKEND", "Agg")
 
-    find_module = find_spec
+
+def _must_draw_into_files():
+    # type: () -> bool
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return not has_display and "TFDOCTOR_NO_WINDOWS" in _read()["variables"]
 
 
 class _ChannelsFirst:

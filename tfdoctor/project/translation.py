@@ -38,6 +38,7 @@ _KNOWN_AS = {
     "yaml": "pyyaml",
     "pytorch": "torch",
 }
+_PREVIEWS = r"tf-nightly(-gpu)?-2-0-preview"
 # Each platform's name for TensorFlow, which does not exist on the others.
 _TENSORFLOW_OF = {
     "tensorflow-intel": ("win32", "amd64"),
@@ -77,6 +78,8 @@ def translated(need: Need, markers: Mapping[str, str]) -> Need | None:
         keeps_version = name not in ("pil", "opencv", "cv2") and not re.match(r"[=>~]=0\.0\b", str(need.specifier))
         requirement = _KNOWN_AS[name] + (str(need.specifier) if keeps_version else "")
         return filled(replace(need, hashes=()), requirement, "that is the package's real name")
+    if re.fullmatch(_PREVIEWS, name):
+        return filled(replace(need, hashes=()), "tensorflow>=2", "that preview was deleted, and its name changed hands")
     is_foreign = _TENSORFLOW_OF.get(name, (platform, machine)) != (platform, machine)
     if is_foreign or (name == "tensorflow-cpu" and machine in ("arm64", "aarch64")):
         return filled(replace(need, hashes=()), f"tensorflow{need.specifier}", f"{name} is for another platform")

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from datetime import date
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import pytest
 
 from tests import support
 from tests.rigs import pretend
+from tests.snapshots import snapshot
 from tfdoctor.errors import DoctorError
 from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Hook
 from tfdoctor.installers.python_2 import VIRTUALENV
@@ -25,9 +27,12 @@ from tfdoctor.repair.fresh.lock_file import write_lock
 from tfdoctor.repair.fresh.options import ranked_options
 from tfdoctor.repair.fresh.packages import _undeclared
 from tfdoctor.repair.fresh.project import Project
+from tfdoctor.rules.packages.any_package import fixes_for
 from tfdoctor.snapshot.code import Code
 from tfdoctor.snapshot.environment import Interpreter
+from tfdoctor.snapshot.job import Trace
 from tfdoctor.snapshot.snapshot import Snapshot
+from tfdoctor.snapshot.stage import COMMAND, Stage
 
 # Enough for the self-test of a release that has no eager execution.
 ON_PYTHON_2 = """
@@ -234,6 +239,19 @@ def test_an_old_matplotlib_draws_without_a_display(tmp_path, python, version, pl
     words = [support.base_python(python), "-c", "import site; site.addsitedir('.'); import matplotlib"]
     plain = {name: value for name, value in support.variables().items() if name not in ("DISPLAY", "MPLBACKEND")}
     assert subprocess.check_output(words, cwd=tmp_path, env=plain | given, text=True).strip() == backend
+
+
+@pytest.mark.real
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_a_backend_with_windows_draws_into_a_file_where_there_is_no_display(tmp_path):
+    script = "import site; site.addsitedir('.'); import matplotlib.pyplot as plt; plt.switch_backend('TkAgg'); "
+    words = [support.shared_environment("matplotlib"), "-c", f"{script}plt.plot([1]); plt.savefig('a.png'); plt.show()"]
+    variables = support.variables(DISPLAY="", WAYLAND_DISPLAY="")
+    run = partial(subprocess.run, words, cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120)
+    stage = Stage(COMMAND, "failed", exit_status=1, stderr=run().stderr)
+    [fix] = fixes_for(snapshot("tensorflow 2.15.1", "matplotlib 3.9.0", traces={COMMAND: Trace()}), stage)
+    write_hook(tmp_path, Hook(), fix.change.hook)
+    assert (run().returncode, (tmp_path / "a.png").exists()) == (0, True)
 
 
 @pytest.mark.parametrize(("tensorflow", "is_told"), [("1.8.0", True), ("2.15.1", False)])
@@ -453,7 +471,7 @@ def test_a_session_that_asks_for_a_gpu_runs_on_the_cpu(project, tmp_path):
 
 
 def test_the_lock_file_gives_a_setting_in_place_of_a_variable_of_the_hook(tmp_path):
-    variables = {SOFT_PLACEMENT: "1", old_code.OLD_MATPLOTLIB: "1", "KERAS_BACKEND": "theano"}
+    variables = {SOFT_PLACEMENT: "1", old_code.OLD_KERAS_HOME: "1", "KERAS_BACKEND": "theano"}
     lock = write_lock(tmp_path, "3.7.1", {}, variables, SimpleNamespace(printed_options=list)).read_text()
     assert "allow_soft_placement=True" in lock and "KERAS_BACKEND=theano" in lock and "TFDOCTOR_" not in lock
 

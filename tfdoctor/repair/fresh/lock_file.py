@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfdoctor.finding import CHANNELS_FIRST, PLAIN_FOLDERS, SOFT_PLACEMENT
+from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, PLAIN_FOLDERS, SOFT_PLACEMENT
 from tfdoctor.installers.index import Index
 from tfdoctor.installers.pins import pin_of
 from tfdoctor.project.urls import shareable
@@ -15,6 +15,7 @@ _LAST_PIP = {"3.6": "21.3.1", "3.7": "24.0", "3.8": "25.0.1"}
 # tfdoctor's own variables mean nothing to an environment that lacks its hook.
 _WITHOUT_THE_HOOK = {
     CHANNELS_FIRST: '"image_data_format": "channels_first" in ~/.keras/keras.json',
+    NO_WINDOWS: "Matplotlib's Agg backend, unless there is a display",
     PLAIN_FOLDERS: "an empty __init__.py in each folder that the code imports from",
     SOFT_PLACEMENT: "allow_soft_placement=True in the config of each session, unless there is a GPU",
 }

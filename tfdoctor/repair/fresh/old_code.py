@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from tfdoctor.errors import DoctorError
-from tfdoctor.finding import CHANNELS_FIRST, SOFT_PLACEMENT, Place
+from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, SOFT_PLACEMENT, Place
 from tfdoctor.installers import python_2
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.logs.failure import OWN
@@ -25,8 +25,7 @@ from tfdoctor.text import read_text
 NO_SECURITY_FIXES = (
     "Python 2.7 has had no security fixes since 2020: give it no untrusted data, and serve nothing with it"
 )
-# probe/hook.py reads these.
-OLD_MATPLOTLIB = "TFDOCTOR_OLD_MATPLOTLIB"
+# probe/hook.py reads this.
 OLD_KERAS_HOME = "TFDOCTOR_OLD_KERAS_HOME"
 _END_OF_PYTHON_2 = date(2020, 1, 1)
 # What Python 3 makes of lazy ranges, true division, bytes, and imports from the module's own folder.
@@ -151,4 +150,4 @@ def matplotlib_variables(versions: Mapping[str, str], platform: str) -> dict[str
     else:
         # The search may yet add one of this TensorFlow's time.
         is_old = any(satisfies(versions[name], "<2") for name in TENSORFLOWS if name in versions)
-    return {OLD_MATPLOTLIB: "1"} if is_old and platform == "linux" else {}
+    return {NO_WINDOWS: "1"} if is_old and platform == "linux" else {}

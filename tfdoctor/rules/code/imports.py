@@ -85,6 +85,9 @@ def guesses(snapshot: Snapshot, modules: Sequence[str], named: str = "") -> Iter
     own = snapshot.code.own if snapshot.code else ()
     modules = [m for m in modules if m not in own and not imports.is_generic(m) and not listed_for(m, snapshot.asked)]
     modules = [one for one in modules if not own_module(snapshot.code, one)]
+    homes = {one: "" if normalised(one) in snapshot.asked.hints else imports.repository_of(one) for one in modules}
+    yield from (manual(f"Install {module} from its makers, at {home}") for module, home in homes.items() if home)
+    modules = [module for module in modules if not homes[module]]
     likely = {module: names[0] for module in modules if (names := likely_packages(module, snapshot.asked))}
     for group in [likely, *({module: name} for module, name in likely.items() if len(likely) > 1)] if likely else ():
         summary = f"Install {listing(group.values())}, after checking that it has the names that the code uses"

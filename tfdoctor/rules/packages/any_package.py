@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfdoctor import knowledge
-from tfdoctor.finding import CHANNELS_FIRST, PLAIN_FOLDERS, SOFT_PLACEMENT, Change, Fix, Hook
+from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, PLAIN_FOLDERS, SOFT_PLACEMENT, Change, Fix, Hook
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.knowledge.api_names import LAST_KERAS_2, Setup
 from tfdoctor.logs.failure import OWN
@@ -24,6 +24,7 @@ _TOO_SMALL = r"(?i)negative (?:dimension|value)|would be negative"
 _IMAGES = r"[\[(](?:\?|None|\d+), ?(\d+), ?(\d+), ?\d+[\])]"
 # A layer that was built for such images has taken their width for the number of channels.
 _OTHER_CHANNELS = r"input channels does not match corresponding dimension of filter, (\d+) != (\d+)"
+_NO_DISPLAY = r"as 'headless' is currently running|no display name|Invalid DISPLAY"
 _PINNED_TO_A_GPU = r"(?is)Cannot assign a device (?:for|to).{0,600}gpu:"
 
 
@@ -124,6 +125,10 @@ class _Fixes(Parties):
         if re.match("bad marshal data|unknown opcode", self.failure.message) and not self.failure.importing:
             # Only the Python that compiled a saved Lambda layer can run it.
             return
+        if self._draws_without_a_display():
+            summary = "Let Matplotlib draw into files while there is no display, whatever backend the code names"
+            yield Fix("safe", summary, change=Change(hook=Hook(variables={NO_WINDOWS: "1"})))
+            return
         yield from self._as_the_model_was_saved()
         yield from self._channels_first()
         yield from self._soft_placement()
@@ -139,6 +144,9 @@ class _Fixes(Parties):
         yield from self._callers_back()
         yield from self._step_back()
         yield from self._tensorflow_back()
+
+    def _draws_without_a_display(self) -> bool:
+        return "matplotlib" in self.failure.packages and bool(re.search(_NO_DISPLAY, self.failure.message))
 
     def _as_the_model_was_saved(self) -> Iterator[Fix]:
         """Each release of Keras 3 writes settings that the one before does not know."""
