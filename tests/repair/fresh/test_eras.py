@@ -27,7 +27,7 @@ STANDALONE, INSIDE = "import keras", "from tensorflow import keras"
 def left_after(project, monkeypatch):
     monkeypatch.chdir(project)
 
-    def run(script, committed, keras, raiser, requirements=""):
+    def run(script, committed, keras, raiser, requirements="", named=()):
         (project / "train.py").write_text(script)
         (project / "requirements.txt").write_text(requirements)
         code = read_code(["train.py"])
@@ -38,7 +38,7 @@ def left_after(project, monkeypatch):
         log = f"Traceback (most recent call last):\n{frames}ValueError: This is not accepted.\n"
         job = Job(Stage(COMMAND, "failed", exit_status=1, stderr=log))
         failed = snapshot(f"tensorflow {first.version}", f"keras {keras}", code=code, job=job)
-        return eras.after_failure(options, first, State(failed, Diagnosis()), Lessons())
+        return eras.after_failure(options, first, State(failed, Diagnosis()), Lessons(), named)
 
     return run
 
@@ -76,3 +76,9 @@ def test_the_title_names_the_keras_that_a_later_fix_has_brought():
     choice = Choice(option, "3.11", "tensorflow", PackageSet({"keras": "3.5.0"}, None, "", ()), Needs())
     assert ", Keras 3.5.0 and" in title(choice)
     assert ", Keras 3.6.0, tf-keras 2.17.0 and" in title(choice, {"keras": "3.6.0", "tf-keras": "2.17.0"})
+
+
+@pytest.mark.parametrize(("named", "following"), [(["1.4"], "1.4.1"), ([], "1.15.5")])
+def test_the_very_series_that_the_authors_name_is_built_next(left_after, named, following):
+    script = "import tensorflow as tf\ntf.contrib.learn, tf.data.Dataset"
+    assert left_after(script, "2018-06-04", "2.1.6", "absl", named=named)[0].version == following

@@ -19,6 +19,7 @@ from tfdoctor.repair.search.comparison import is_better_environment
 from tfdoctor.repair.search.loop import Strategy, Trail
 from tfdoctor.repair.search.state import State
 from tfdoctor.snapshot.environment import Need
+from tfdoctor.snapshot.names import series
 
 MOST_BUILDS = 3
 # Groups of equally good releases that may fail to resolve before the search ends.
@@ -66,7 +67,8 @@ class ByEra(Strategy[Choice]):
         elif (after.outcome.is_final and is_better) or self._lacks_a_source(proposal, after):
             self._options = []
         else:
-            self._options = eras.after_failure(self._options, proposal.option, after, self._fixer.lessons)
+            named = [series(line.named_version) for line in self._project.mentions]
+            self._options = eras.after_failure(self._options, proposal.option, after, self._fixer.lessons, named)
 
     def learn_refusal(self, trail: Trail[Choice], proposal: Choice, refusal: Refused) -> None:
         self._options = eras.after_failure(self._options, proposal.option, None, self._fixer.lessons)

@@ -1,7 +1,7 @@
 """Which releases of TensorFlow and Keras are still worth building, after the program has failed with one."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -22,10 +22,13 @@ from tfdoctor.snapshot.snapshot import Snapshot
 _KERAS_APART = "2.6"
 
 
-def after_failure(options: Sequence[Option], failed: Option, after: State | None, lessons: Lessons) -> list[Option]:
+def after_failure(
+    options: Sequence[Option], failed: Option, after: State | None, lessons: Lessons, named: Collection[str] = ()
+) -> list[Option]:
     """If TensorFlow or Keras lacked something, those that share the lack go.
 
-    Otherwise the whole era goes, except for the releases that have more of the code's names.
+    Otherwise the whole era goes, except for the releases that have more of the code's names. A series of that
+    era that the authors have `named` stays too, and comes first.
     """
     left = [one for one in options if one.version != failed.version or one.legacy != failed.legacy]
     left = [one for one in left if one.rank.names_lacked <= failed.rank.names_lacked]
@@ -45,6 +48,8 @@ def after_failure(options: Sequence[Option], failed: Option, after: State | None
                 found = Seeker(tools, lessons).newest_with(snapshot, sought)
                 narrowed = having_keras(left, found, snapshot.packages.live["keras"].version) if found else []
     others = [one for one in left if one.era != failed.era or one.rank.names_lacked < failed.rank.names_lacked]
+    as_good = (one for one in left if one.era == failed.era and one.rank == failed.rank)
+    others = [*(one for one in as_good if series(one.version) in named), *others]
     return narrowed or (_with_another_keras(others, snapshot) if snapshot else []) or others
 
 
