@@ -37,6 +37,7 @@ def with_job(snapshot: Snapshot, diagnosis: Diagnosis, settings: Settings) -> Di
     if not job.stage.broke:
         findings += [replace(nan, line=None) for nan in fold(weighed(stage_log(job.stage), [NAN_LOSS]), [NAN_LOSS])]
     findings += [command.passed_over(job.passed_over)] if job.passed_over else []
+    findings += [command.undefined(*job.undefined)] if job.undefined else []
     findings += [command.survived(job.survived)] if job.survived else []
     findings += [command.failed_when_short(job.short.stage)] if job.short and job.short.stage.broke else []
     stage = {"name": job.stage.name, "outcome": job.stage.outcome}

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tfdoctor.finding import Place
 from tfdoctor.snapshot.stage import Stage
 
 # How a run was last seen. "elsewhere" is in another Python than the target, and "unseen" in none that was witnessed.
@@ -64,6 +65,8 @@ class Job(Struct, frozen=True):
     is_short: bool = False
     # Of a run that passed at the time limit: the short one that followed, if that got to its training.
     short: "Job | None" = None
+    # Of a run that passed at the time limit: a name that its script uses later and never defines, and the place.
+    undefined: tuple[str, Place] | None = None
     # Which run of this fix it was.
     number: int = 0
 

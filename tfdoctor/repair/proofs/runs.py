@@ -27,6 +27,7 @@ from tfdoctor.repair.proofs.outcome import reach_of
 from tfdoctor.repair.proofs.programs import is_notebook, words_in
 from tfdoctor.repair.proofs.run_files import RunFiles
 from tfdoctor.repair.proofs.short_run import ShortRun
+from tfdoctor.repair.proofs.undefined import first_undefined
 from tfdoctor.repair.proofs.witness import Witness
 from tfdoctor.snapshot.environment import Interpreter
 from tfdoctor.snapshot.job import Job
@@ -66,11 +67,14 @@ class Runs:
             return job
         self._take_back(files)
         self._full_failures += [job] * job.stage.broke
-        if not (job.passed and job.can_be_cut_short):
-            return job
-        if not short:
-            short, is_fault = self._short_run(words, interpreter, timeout)
-        return short if short and is_fault else replace(job, short=short)
+        if job.passed and job.can_be_cut_short:
+            if not short:
+                short, is_fault = self._short_run(words, interpreter, timeout)
+            job = short if short and is_fault else replace(job, short=short)
+        if job.seen in ("training", "computing") and not job.hid_nothing:
+            script = words[0] if is_notebook(words[0]) else "".join(word for word in words[1:2] if word.endswith(".py"))
+            job = replace(job, undefined=first_undefined(script) if script else None)
+        return job
 
     def _short_run(self, words: Sequence[str], interpreter: Interpreter, timeout: float) -> tuple[Job | None, bool]:
         """The run, and whether it shows a fault. None where it cannot be confined, or does not get to its training."""

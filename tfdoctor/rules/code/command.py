@@ -49,6 +49,13 @@ def failed_when_short(stage: Stage) -> Finding:
     return INCOMPLETE.finding("info", summary, subject="short-run", detail=detail, evidence=found.evidence)
 
 
+def undefined(name: str, place: Place) -> Finding:
+    detail = "The run was stopped before that line. No package defines the name, so correct the line before you train."
+    summary = f"The command will fail later, since nothing defines {name}"
+    evidence = (f"{place}: {name}",)
+    return COMMAND_FAILED.finding("error", summary, subject="later", detail=detail, evidence=evidence, places=(place,))
+
+
 def passed_over(lines: tuple[str, ...]) -> Finding:
     summary = "Some of the notebook's lines are for a hosted machine such as Colab, and were not run"
     detail = "Remove or replace them before you run the notebook yourself."
