@@ -96,7 +96,7 @@ class _Kernel:
         # type: (str, bool) -> bool
         """Whether it raised nothing. What it prints is passed on."""
         request = self._client.execute(code, silent=silent, store_history=not silent, allow_stdin=False)
-        has_begun = is_idle = False
+        has_begun, is_idle, status = False, False, ""
         while True:
             message = None if is_idle else self._next(self._client.get_iopub_msg, 1)
             if message:
@@ -105,13 +105,16 @@ class _Kernel:
                 if message["parent_header"].get("msg_id") == request:
                     has_begun, is_idle = True, message["content"].get("execution_state") == "idle"
                 continue
-            # The kernel's status may be lost, so a quiet second is as good as "idle". A reply is never lost.
+            # "Idle" may be lost, so a quiet second after the reply is as good. A reply is never lost.
+            if status:
+                return status == "ok"
             reply = self._next(self._client.get_shell_msg, 1 if is_idle else 0.01)
-            if reply and reply["parent_header"].get("msg_id") == request:
-                return bool(reply["content"]["status"] == "ok")
+            if reply:
+                status = reply["content"]["status"] if reply["parent_header"].get("msg_id") == request else ""
+                continue
             if not self._manager.is_alive():
                 sys.exit("The kernel died.")
-            if not (has_begun or reply):
+            if not has_begun:
                 # ipykernel 7 may overlook a request until the next client connects.
                 with self._manager.connect_shell():
                     time.sleep(0.1)

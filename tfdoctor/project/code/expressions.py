@@ -147,10 +147,8 @@ class Mentions:
             callee = f"{usages.MODEL}.{call.func.attr}"
         if callee.endswith((f"{usages.MODEL}.save", ".ModelCheckpoint")) and not context.conditional:
             self.saved.add(paths.path_given_to(call, self.assigned))
-        if callee.endswith(".load_model") and (file := paths.path_given_to(call, self.assigned)) not in (
-            "",
-            *self.saved,
-        ):
+        file = paths.path_given_to(call, self.assigned) if callee.endswith(".load_model") else ""
+        if file and file not in self.saved:
             self.found.append(Mention("model", file, call.lineno, context))
         if not callee or context.guarded:
             return

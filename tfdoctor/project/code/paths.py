@@ -22,13 +22,15 @@ def parameters_of(arguments: ast.arguments) -> dict[str, ast.expr | None]:
     return {one.arg: default for one, default in zip([*placed, *arguments.kwonlyargs], defaults, strict=True)}
 
 
+def path_argument(call: ast.Call) -> ast.expr | None:
+    return next(iter(call.args or [keyword.value for keyword in call.keywords if keyword.arg == "filepath"]), None)
+
+
 def path_given_to(call: ast.Call, assigned: Assigned) -> str:
     """A start that is not known, such as the script's folder, is left out. Empty if any other part is not known."""
-    given = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "filepath")]
-    parts = _parts(given[0], assigned, set()) if given else []
-    if parts and parts[0] is None:
-        parts = [".", *parts[next((at for at, part in enumerate(parts) if part and part != "/"), 0) :]]
-        parts.insert(1, "/")
+    parts = _parts(path_argument(call), assigned, set())
+    if parts[0] is None:
+        parts = ["./", *parts[next((at for at, part in enumerate(parts) if part and part != "/"), 0) :]]
     return "" if None in parts else "".join(filter(None, parts))
 
 

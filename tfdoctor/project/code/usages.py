@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
+from tfdoctor.project.code.paths import path_argument
+
 # Stands for a model, whose class the source does not tell.
 MODEL = "model"
 
@@ -135,7 +137,5 @@ def _has_its_values_first(concat: ast.Call) -> bool:
 
 def file_argument(call: ast.Call) -> str:
     """The file that a call names, if it is written out."""
-    for argument in (*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "filepath")):
-        if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
-            return argument.value
-    return ""
+    argument = path_argument(call)
+    return argument.value if isinstance(argument, ast.Constant) and isinstance(argument.value, str) else ""
