@@ -6,8 +6,8 @@ from collections.abc import Mapping
 # What each variable was last set to. An attribute is listed with a dot before its name. None is a value not known.
 Assigned = Mapping[str, ast.expr | None]
 
-_JOINING = ("join", "joinpath", "Path")
-_WRAPPING = ("str", "abspath", "normpath", "realpath", "fspath", "resolve", "absolute")
+# Each gives the path that its parts spell, be they one or several.
+_OF_PATHS = ("join", "joinpath", "Path", "str", "abspath", "normpath", "realpath", "fspath", "resolve", "absolute")
 _DEEPEST = 8
 
 
@@ -47,7 +47,7 @@ def _parts(node: ast.expr | None, assigned: Assigned, followed: set[str]) -> lis
         pieces, between = [node.left, node.right], ["/"] * isinstance(node.op, ast.Div)
     elif isinstance(node, ast.JoinedStr):
         pieces = [one.value if isinstance(one, ast.FormattedValue) else one for one in node.values]
-    elif isinstance(node, ast.Call) and key_of(node.func).lstrip(".") in (*_JOINING, *_WRAPPING):
+    elif isinstance(node, ast.Call) and key_of(node.func).lstrip(".") in _OF_PATHS:
         owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
         is_method = not node.args or key_of(node.func) == ".joinpath"
         pieces, between = [*owner * is_method, *node.args], ["/"]

@@ -81,7 +81,9 @@ class Scanner:
         else:
             self.mentions.visit([*statement.targets, value], context)
         # An attribute outlives the function that sets it.
-        self.mentions.assigned.maps[-isinstance(target, ast.Attribute)][paths.key_of(target)] = value
+        scopes = self.mentions.assigned.maps
+        scope = scopes[-1] if isinstance(target, ast.Attribute) else scopes[0]
+        scope[paths.key_of(target)] = value
 
     def _is_answer(self, value: ast.expr, context: Context) -> bool:
         """Whether a value tells what is installed, as `HAS_SLIM = False` in a handler does."""

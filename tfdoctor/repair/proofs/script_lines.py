@@ -37,12 +37,18 @@ def never_binds(file: str, name: str) -> bool:
         return False
     while waiting:
         node = waiting.pop()
-        is_set = isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
-        if is_set or name == (getattr(node, "asname", None) or getattr(node, "name", None) or "").partition(".")[0]:
+        if bound_by(node) == name:
             return False
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             waiting += ast.iter_child_nodes(node)
     return True
+
+
+def bound_by(node: ast.AST) -> str:
+    """The name that an assignment's target, an import or a definition gives a value. Otherwise empty."""
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else ""
+    return str(getattr(node, "asname", None) or getattr(node, "name", None) or "").partition(".")[0]
 
 
 def sets_attribute(file: str, name: str) -> bool:

@@ -12,7 +12,7 @@ from tfdoctor.finding import Place
 from tfdoctor.project.code import python_2
 from tfdoctor.project.code.source import read_source
 from tfdoctor.project.notebook import NOTEBOOK_LIMIT
-from tfdoctor.repair.proofs.script_lines import never_binds
+from tfdoctor.repair.proofs.script_lines import bound_by, never_binds
 from tfdoctor.text import read_text
 
 _GIVEN = {*dir(builtins), *python_2.BUILTINS, "display", "get_ipython", "In", "Out", "exit", "quit", "WindowsError"}
@@ -30,9 +30,7 @@ def first_undefined(file: str) -> tuple[str, Place] | None:
         if source.unread or re.search(_UNFORESEEABLE, text):
             return None
         statements = [(block, statement) for block in source.blocks for statement in block.body]
-        nodes = [node for _, statement in statements for node in ast.walk(statement)]
-        known = _GIVEN | {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        known |= {(getattr(one, "asname", None) or getattr(one, "name", None) or "").partition(".")[0] for one in nodes}
+        known = _GIVEN | {bound_by(node) for _, statement in statements for node in ast.walk(statement)}
         for block, statement in statements:
             for name in _read_by(statement):
                 if name.id not in known and not name.id.startswith("_"):
