@@ -1,4 +1,4 @@
-"""The releases of TensorFlow that a project's authors name or have printed. They are evidence, and no requirements."""
+"""The TensorFlows and Pythons that a project's authors name or have printed. They are evidence, and no requirements."""
 
 import contextlib
 import re
@@ -13,11 +13,16 @@ from tfdoctor.project.notebook import NOTEBOOK_LIMIT
 from tfdoctor.snapshot.environment import Need
 from tfdoctor.text import read_text
 
+# A lower limit says nothing about what the authors ran.
+_NO_LOWER_LIMIT = r"(?![ *`)]{0,4}(?:\+|\(?(?:or|and) (?:above|later|newer|higher|greater|up)))"
 _RELEASE = re.compile(
     r"(?i)\btensorflow(?:[-_ ][cg]pu)?(?P<between>[ \t:=(|*`_]{0,8})(?:version[ :]{0,3}|[vr])?"
-    r"(?P<version>[0-2]\.\d{1,2}(?:\.\d{1,2})?)(?!\.?\d)"
-    # A lower limit says nothing about what the authors ran.
-    r"(?![ *`)]{0,4}(?:\+|\(?(?:or|and) (?:above|later|newer|higher|greater|up)))"
+    r"(?P<version>[0-2]\.\d{1,2}(?:\.\d{1,2})?)(?!\.?\d)" + _NO_LOWER_LIMIT
+)
+# An image, a command or a patch release. A bare "Python 3.6" is too often a lower limit.
+_PYTHON = re.compile(
+    r"(?i)(?:^FROM (?:\S+/)?python:|\bcreate .{0,80}\bpython ?==? ?|\bpython(?=3\.\d+ -m venv)"
+    r"|\bpython[ :=v(`*]{1,5}(?=3\.\d+\.[1-9]\d?(?!\d)" + _NO_LOWER_LIMIT + r"))(3\.\d{1,2})"
 )
 _ASKS = re.compile(r"\b(\w+)\.(?:__version__|(?:version\.)?VERSION)\b")
 _PRINTED = re.compile(
@@ -47,14 +52,21 @@ def tensorflows_printed(notebooks: list[Path], base: Path) -> Iterator[Need]:
 
 
 def tensorflows_named(files: list[Path], base: Path) -> Iterator[Need]:
+    for file, number, line in _lines(files, base):
+        for version in (found["version"] for found in _RELEASE.finditer(line) if _is_one_release(found)):
+            yield Need("tensorflow", f"tensorflow=={version}", file, number, f"TensorFlow {version}")
+
+
+def pythons_named(files: list[Path], base: Path) -> dict[str, Need]:
+    """By their series."""
+    named = ((file, number, one) for file, number, line in _lines(files, base) for one in _PYTHON.findall(line))
+    return {one: Need("python", f"python=={one}.*", file, number, f"Python {one}") for file, number, one in named}
+
+
+def _lines(files: list[Path], base: Path) -> Iterator[tuple[str, int, str]]:
     for path in files:
         with contextlib.suppress(DoctorError):
-            for number, line in enumerate(read_text(path).splitlines(), 1):
-                for found in filter(_is_one_release, _RELEASE.finditer(line)):
-                    version = found["version"]
-                    yield Need(
-                        "tensorflow", f"tensorflow=={version}", relative(path, base), number, f"TensorFlow {version}"
-                    )
+            yield from ((relative(path, base), *line) for line in enumerate(read_text(path).splitlines(), 1))
 
 
 def _is_one_release(found: re.Match[str]) -> bool:

@@ -90,3 +90,19 @@ def test_the_series_that_a_notebook_has_printed_is_taken(project, monkeypatch, c
     known = Project(snapshot(), read_code(["a.ipynb"]))
     known.date = date(2023, 9, 1)
     assert series(ranked_options(known, known.wants(known.likely_python))[0].version) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("Dockerfile", "FROM python:3.8-slim", "2.13"),
+        ("README.md", "conda create -n cats python=3.7", "2.10"),
+        ("README.md", "python3.8 -m venv env", "2.13"),
+        ("README.md", "Tested on Python 3.8.10.", "2.13"),
+        ("README.md", "Python 3.8", "2.16"),
+        ("README.md", "Python 3.8.10 or later", "2.16"),
+        ("Dockerfile", "FROM python:3.13", "2.16"),
+    ],
+)
+def test_the_release_is_one_that_the_authors_python_could_install(chosen, name, text, expected):
+    assert chosen({name: text}, committed=date(2024, 5, 1))[0] == expected

@@ -73,11 +73,12 @@ class Chooser:
         """The one that the project names, then those on the machine, the nearest to the project's time first."""
         day = self._package_sets.time_of(option) or date.today()
 
-        def rank(python: str) -> tuple[int, bool, bool, bool, int]:
+        def rank(python: str) -> tuple[int, bool, bool, bool, bool, int]:
             age = (day - wheels_from(python)).days
             is_missing = python not in self._pythons.installed
             # Few tools still support 3.6, and a Python in its first half year lacks many wheels.
-            return len(self._project.objections_to(python)), is_missing, python == "3.6", age < 180, abs(age)
+            objections, is_unnamed = self._project.objections_to(python), python not in self._project.named_pythons
+            return len(objections), is_missing, is_unnamed, python == "3.6", age < 180, abs(age)
 
         return sorted(filter(self._pythons.sources, option.pythons), key=rank)
 

@@ -144,6 +144,8 @@ def _reasons(project: Project, choice: Choice) -> Iterator[str]:
     if not (is_pinned and pin and pin.is_exact) and (named := authors_release(project, choice.option)):
         is_another = series(named.named_version) != series(choice.option.version)
         yield f"{named.place} names {named.written}" + ", which is of the same era" * is_another
+    if line := project.named_pythons.get(choice.python):
+        yield f"{line.place} names {line.written}"
     if project.date:
         yield f"the code was last changed on {project.date}"
 

@@ -42,10 +42,8 @@ class _Unpinned(Project):
 
     def __init__(self, snapshot: Snapshot, code: Code) -> None:
         super().__init__(snapshot, code)
-        self.date, self.pythons = (
-            None,
-            [line for line in self.pythons if line.file in {one.file for one in code.models}],
-        )
+        self.date, self.named_pythons = None, {}
+        self.pythons = [line for line in self.pythons if line.file in {one.file for one in code.models}]
 
     def wants(self, python: str) -> Needs:
         needs = super().wants(python)

@@ -193,9 +193,9 @@ def _lacks_release(name: str, version: str) -> bool:
     return bool(had_one) and satisfies(version, ">=2.16") and not knowledge.companion_requirement(name, version)
 
 
-def _distance(option: Option, project: Project) -> tuple[bool, bool, bool, int]:
+def _distance(option: Option, project: Project) -> tuple[bool, bool, bool, bool, int]:
     """The series that a notebook has printed comes first, and then the era that the authors name. Then the newest
-    series that they could have had, then older ones, and then the oldest later one.
+    series that they could have had, on the Python that they name, then older ones, and then the oldest later one.
     """
     row = knowledge.release(option.version)
     began = _released(row.versions[0]) if row else None
@@ -204,4 +204,5 @@ def _distance(option: Option, project: Project) -> tuple[bool, bool, bool, int]:
     number = version.major * 1000 + version.minor
     named = authors_release(project, option)
     has_run = bool(named and named.cell and series(named.named_version) == series(option.version))
-    return not has_run, not named, is_later, number if is_later else -number
+    lacks_their_python = project.named_pythons.keys().isdisjoint(option.pythons)
+    return not has_run, not named, is_later, lacks_their_python, number if is_later else -number

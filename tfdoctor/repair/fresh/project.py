@@ -19,7 +19,7 @@ from tfdoctor.project.formats.readme import pins_of
 from tfdoctor.project.guesses import listed_for
 from tfdoctor.project.history import last_commit
 from tfdoctor.project.locations import file_name
-from tfdoctor.project.mentions import tensorflows_named, tensorflows_printed
+from tfdoctor.project.mentions import pythons_named, tensorflows_named, tensorflows_printed
 from tfdoctor.repair.proofs.programs import is_notebook
 from tfdoctor.rules.gpu.fit import wants_gpu
 from tfdoctor.snapshot.code import FRAMEWORKS, Code, SavedModel, Use
@@ -50,6 +50,7 @@ class Project:
         here = working_folder()
         printed = list(tensorflows_printed([here / name for name in code.named if is_notebook(name)], here))
         self.mentions = printed or list(tensorflows_named(descriptions(code), here))
+        self.named_pythons = pythons_named(descriptions(code), here)
         self._wants: dict[str, Needs] = {}
         self._supplied: dict[str, Need] = {}
         self.is_python_2 = False
@@ -206,6 +207,7 @@ class TensorFlowAlone(Project):
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(snapshot, Code())
         self.declarations, self.date, self.pythons, self.package_folder = [], None, [], None
+        self.named_pythons = {}
 
 
 def _line_of(use: Use) -> Need:
