@@ -56,16 +56,26 @@ def not_installed(snapshot: Snapshot) -> Iterator[Finding]:
             fixes=(manual("Install it from the source that the project names, or correct that line"),),
         )
     if unknown := [use for use in unknown if use not in lacking]:
+        modules = list(dict.fromkeys(use.package for use in unknown))
         yield replace(
             _finding(unknown),
             subject=OF_NO_KNOWN_PACKAGE,
             detail="No dependency file says which package that is. It may be a file of the project's that is "
             "missing, and anyone may have published a package of the same name.",
-            fixes=tuple(guesses(snapshot, list(dict.fromkeys(use.package for use in unknown)))),
+            fixes=tuple(guesses(snapshot, modules)) or (_get_the_file(snapshot, modules[0]),),
         )
     named = {use.package for use in absent if not use.optional}
     if optional := [use for use in absent if use.package not in named]:
         yield replace(_finding(optional), subject="optional", severity="info", detail=ONLY_OPTIONAL, explains=())
+
+
+def _get_the_file(snapshot: Snapshot, module: str) -> Fix:
+    if path := own_module(snapshot.code, module):
+        return manual(f"The project has {path}. Add the folder that holds it to PYTHONPATH")
+    return manual(
+        f"Get {module}.py from the project's authors or their course, and put it beside the script. If it is a "
+        "package, name it in requirements.txt"
+    )
 
 
 def install_listed(snapshot: Snapshot, *requirements: str) -> Fix:
