@@ -14,6 +14,7 @@ Status = Literal["ok", "error", "warning", "skipped", "unknown"]
 CUDA_FOLDER = "_tfdoctor_cuda"
 # Variables that probe/hook.py reads.
 CHANNELS_FIRST, SOFT_PLACEMENT = "TFDOCTOR_CHANNELS_FIRST", "TFDOCTOR_SOFT_PLACEMENT"
+ONE_THREAD = "TFDOCTOR_ONE_THREAD"
 PLAIN_FOLDERS, NO_WINDOWS = "TFDOCTOR_PLAIN_FOLDERS", "TFDOCTOR_NO_WINDOWS"
 GRAVITY: dict[Severity, int] = {"error": 0, "warning": 1, "info": 2}
 

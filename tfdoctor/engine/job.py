@@ -1,6 +1,7 @@
 """Add what the user's command showed to a diagnosis. What it was seen to do overrules what its code seemed to need."""
 
 import os
+import re
 
 from msgspec.structs import replace
 
@@ -9,6 +10,8 @@ from tfdoctor.engine.judge import judge, weighed
 from tfdoctor.engine.settings import Settings
 from tfdoctor.finding import Area, Diagnosis, Finding, Fix, Place, Status, ranked
 from tfdoctor.logs.stages import failure_of, stage_log
+from tfdoctor.project.misplaced import whereabouts
+from tfdoctor.project.root import project_root
 from tfdoctor.redact import without_secrets
 from tfdoctor.rules import RULES
 from tfdoctor.rules.code import command
@@ -16,10 +19,11 @@ from tfdoctor.rules.code.mistakes import NAN_LOSS
 from tfdoctor.rules.machine.shadows import SHADOWED_MODULE
 from tfdoctor.rules.packages import any_package
 from tfdoctor.rules.rule import Family
-from tfdoctor.rules.shared.blame import blame_of
+from tfdoctor.rules.shared.blame import blame_of, file_of
 from tfdoctor.snapshot.job import AT_ITS_EXIT, Job
 from tfdoctor.snapshot.snapshot import Snapshot
 from tfdoctor.snapshot.stage import Stage
+from tfdoctor.working_folder import working_folder
 
 _NAME = "Command"
 _WHEN_SHORT = " in a run with the training cut short"
@@ -38,6 +42,7 @@ def with_job(snapshot: Snapshot, diagnosis: Diagnosis, settings: Settings) -> Di
         findings += [replace(nan, line=None) for nan in fold(weighed(stage_log(job.stage), [NAN_LOSS]), [NAN_LOSS])]
     findings += [command.passed_over(job.passed_over)] if job.passed_over else []
     findings += [command.survived(job.survived)] if job.survived else []
+    findings += [command.refused(job.replies)] if job.passed and any(one.status >= 500 for one in job.replies) else []
     if job.undefined:
         findings.append(command.undefined(*job.undefined))
     elif job.short and job.short.stage.broke:
@@ -67,6 +72,9 @@ def with_job(snapshot: Snapshot, diagnosis: Diagnosis, settings: Settings) -> Di
 def how_it_went(job: Job) -> str:
     """What was seen and no more, as words that can follow "the command"."""
     seconds, at = f"{job.stage.seconds:.0f} s", f" at {job.where}" if job.where else ""
+    if job.stage.broke and job.replies:
+        route = job.replies[0].route
+        return f"started its server, which failed on {f'a made-up {route}' if route else 'made-up input'}"
     if job.stage.broke and job.answer >= 500:
         return f"answered GET / with status {job.answer} after {seconds}"
     if job.stage.broke:
@@ -103,9 +111,15 @@ def _how_far(short: Job) -> str:
 
 
 def _what_was_tried(job: Job) -> str:
-    tried = f", and answered GET / with status {job.answer}; its other routes" if job.answer else "; its routes"
+    made_up = "".join(f", and a made-up {reply.route} with {reply.status}" for reply in job.replies)
+    tried = (
+        f", and answered GET / with status {job.answer}{made_up}; its other routes" if job.answer else "; its routes"
+    )
     if job.ran_its_page:
         tried = ", and ran its script once; its buttons and inputs"
+    if job.ran_its_page and job.replies:
+        how = "which failed" if job.replies[0].error else "with no error"
+        return f", and ran its script once as it is and once with made-up input, {how}; its other choices{_NOT_TRIED}"
     return tried + _NOT_TRIED
 
 
@@ -150,7 +164,8 @@ def _with_cause(snapshot: Snapshot, stage: Stage, findings: list[Finding]) -> li
     cause = known or (judged if judged and judged.severity != "info" else None)
     if cause is None:
         blame = blame_of(snapshot, stage)
-        detail = f"{blame.reason} {blame.advice}" if blame.advice else ""
+        advice = _where_the_file_is(stage) or blame.advice
+        detail = f"{blame.reason} {advice}" if advice else ""
         return [*findings, replace(symptom, fixes=tuple(general), detail=without_secrets(detail))]
     if RULES[cause.rule].family not in (Family.PACKAGE, Family.CODE, Family.INSTALL, Family.PYTHON):
         general = []
@@ -160,6 +175,16 @@ def _with_cause(snapshot: Snapshot, stage: Stage, findings: list[Finding]) -> li
     others = [finding for finding in findings if finding.id != cause.id]
     placed = [cause if finding is known else finding for finding in findings] if known else [*others, cause]
     return [*placed, replace(symptom, caused_by=cause.id)]
+
+
+def _where_the_file_is(stage: Stage) -> str:
+    failure = failure_of(stage)
+    if not (failure and (path := file_of(failure))):
+        return ""
+    # A notebook runs in its own folder.
+    notebook = re.fullmatch(r"(.*), cell \d+", failure.own_frame.file) if failure.own_frame else None
+    here = (working_folder() / notebook[1]).parent if notebook else working_folder()
+    return whereabouts(path, project_root(working_folder()), here)
 
 
 def _is_about(snapshot: Snapshot, root: Finding, symptom: Finding, stage: Stage, judged: Finding | None) -> bool:

@@ -50,7 +50,7 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True):
     # Code that was written for Python 2 often fails so on Python 3.
     python_2: bool = False
     # The setting or the release by which `fix` may get round it.
-    cure: Literal["", "no windows", "soft placement", "lenient numpy"] = ""
+    cure: Literal["", "no windows", "soft placement", "one thread", "lenient numpy"] = ""
     # The shapes in the message may tell more than the row's own advice does.
     compare: Literal["", "input", "labels", "reshape", "batch"] = ""
 
@@ -72,6 +72,8 @@ class Meaning(Struct, frozen=True):
     row: Row
     says: str
     advice: str
+    # The file or folder that the message is about.
+    path: str = ""
 
     @property
     def topic(self) -> Topic:
@@ -118,9 +120,19 @@ def meaning_of(exception: str, message: str, code: str = "") -> Meaning | None:
     texts = dict.fromkeys(f"{exception}: {text}" for text in (" ".join(bare.split()), bare.replace("\n", "").strip()))
     for row, values in _fitting(tuple(texts), bool(exception)):
         if not row.at or re.search(row.at, code):
+            if "path" in values:
+                values["path"] = _whole_path(values["path"], message)
             particular = shapes.advice(row.compare, values) if row.compare else ""
-            return Meaning(row, filled(row.says, values), particular or filled(row.advice, values))
+            return Meaning(
+                row, filled(row.says, values), particular or filled(row.advice, values), values.get("path", "")
+            )
     return None
+
+
+def _whole_path(piece: str, message: str) -> str:
+    """A pattern stops at a space or a bracket, and the quotes show where the path really ends."""
+    quoted = (found[2] for found in re.finditer(r"""(?<!\w)[ub]?(['"])([^'"\n]+)\1""", message[:_LONGEST]))
+    return next((text for text in quoted if text.startswith(piece) or text.endswith(piece)), piece)
 
 
 def step_of(frames: Sequence[str]) -> Step | None:

@@ -129,6 +129,21 @@ def _give_old_keras(home):
     os.path.expanduser = expanduser  # type: ignore[assignment]
 
 
+def _serve_in_one_thread():
+    # type: () -> None
+    """TensorFlow 1 gives each thread a graph of its own. Flask's reloader would serve from a second thread too."""
+    try:
+        serving = __import__("werkzeug.serving").serving
+    except ImportError:
+        return
+    usual = serving.run_simple
+
+    def run_simple(host, port, application, **options):  # type: ignore[no-untyped-def]
+        return usual(host, port, application, **dict(options, threaded=False, use_reloader=False))
+
+    serving.run_simple = run_simple
+
+
 def _beside(folder, path):
     # type: (str, str) -> str
     return os.path.normpath(os.path.join(folder, path if isinstance(path, str) else path.encode("utf-8")))
@@ -165,6 +180,8 @@ def activate():
             sys.meta_path.insert(0, _ChannelsFirst())
         if name == "TFDOCTOR_SOFT_PLACEMENT":
             sys.meta_path.insert(0, _SoftPlacement())
+        if name == "TFDOCTOR_ONE_THREAD":
+            _serve_in_one_thread()
         earlier = os.environ.get(name, "")
         # XLA's flags add up, and the last of a name wins.
         os.environ[name] = (earlier + " " + value).strip() if name == "XLA_FLAGS" else value

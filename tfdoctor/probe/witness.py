@@ -290,6 +290,13 @@ def _shorten_training(folder):
         sys.meta_path.insert(1, _loaded(folder, "short_training")["Shortener"](loops))
 
 
+def _fill_page(folder):
+    # type: (str) -> None
+    """Only a confined run of Streamlit has these files."""
+    if os.path.exists(os.path.join(folder, "fill_page.py")):
+        sys.meta_path.insert(1, _loaded(folder, "fill_page")["Filler"](os.path.join(folder, "tfdoctor.png")))
+
+
 def _loaded(folder, name):
     # type: (str, str) -> dict[str, Any]
     names = {"__name__": "_tfdoctor_" + name}  # type: dict[str, Any]
@@ -316,6 +323,7 @@ def _start():
     sys.meta_path.insert(0, witness)
     _leave_no_bytecode_in_the_project()
     _shorten_training(os.path.dirname(_HERE))
+    _fill_page(os.path.dirname(_HERE))
 
 
 _thread = __import__("_thread" if sys.version_info[0] > 2 else "thread")

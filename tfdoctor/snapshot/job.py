@@ -33,6 +33,18 @@ Seen = Literal[
 AT_ITS_EXIT = "its exit"
 
 
+class Reply(Struct, frozen=True):
+    """A server's answer to a made-up request."""
+
+    # As in `POST /predict`. Empty for a Streamlit script.
+    route: str
+    status: int
+    # The start of its body.
+    text: str = ""
+    # What the server raised, where the made-up input may be the cause.
+    error: str = ""
+
+
 class Job(Struct, frozen=True):
     """One run of the user's command.
 
@@ -54,6 +66,8 @@ class Job(Struct, frozen=True):
     finished: int = 0
     # Of a server: the status with which it answered `GET /`.
     answer: int = 0
+    # Of a server: its answers to made-up requests. Of one that failed there, only that answer.
+    replies: tuple[Reply, ...] = ()
     # Of Streamlit: it ran the script for a visitor.
     ran_its_page: bool = False
     # Whether one of its Pythons held a context on an NVIDIA card as it ended. None if one that had loaded TensorFlow

@@ -46,6 +46,17 @@ def project_files(root: Path) -> list[Path]:
     return [Path(file) for file in sorted(found, key=lambda file: (file.count(os.sep), file))]
 
 
+def folders_in(root: Path) -> Iterator[tuple[str, list[str]]]:
+    """Each of the project's own folders, data too, with the names in it."""
+    for folder, inner, files in os.walk(root):
+        names = [*inner, *files]
+        if folder != str(root) and _is_foreign(folder, set(names)):
+            inner.clear()
+        else:
+            inner[:] = sorted(name for name in inner if not _NOT_OWN.fullmatch(name))
+            yield folder, names
+
+
 class _Walk:
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, PLAIN_FOLDERS, SOFT_PLACEMENT
+from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, ONE_THREAD, PLAIN_FOLDERS, SOFT_PLACEMENT
 from tfdoctor.installers.index import Index
 from tfdoctor.installers.pins import pin_of
 from tfdoctor.project.urls import shareable
@@ -17,6 +17,7 @@ _WITHOUT_THE_HOOK = {
     CHANNELS_FIRST: '"image_data_format": "channels_first" in ~/.keras/keras.json',
     NO_WINDOWS: "Matplotlib's Agg backend, unless there is a display",
     PLAIN_FOLDERS: "an empty __init__.py in each folder that the code imports from",
+    ONE_THREAD: "threaded=False and use_reloader=False in the call of app.run",
     SOFT_PLACEMENT: "allow_soft_placement=True in the config of each session, unless there is a GPU",
 }
 

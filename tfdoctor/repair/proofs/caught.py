@@ -53,7 +53,7 @@ def caught_error(output: str) -> str:
         # One error may be printed twice in a row: in the program's words, and at the end of its traceback.
         comes_back = len(earlier) > (error in printed)
         if comes_back or not (shows_success(after) or _OPTIONAL.search(after)):
-            return _traceback(error, lines[: last + 1]) if error in printed else f"{_HEADER}\n{error}\n"
+            return _traceback(error, lines[: last + 1]) if error in printed else as_traceback(error)
     return ""
 
 
@@ -71,7 +71,11 @@ def gave_up(output: str) -> str:
     log = read_text(output)
     if (cause := log.last_failure) and cause.own_frame and log.text.count("\n", cause.at) < _LAST_LINES:
         return log.text[cause.start :]
-    return f"{_HEADER}\nException: {said.strip()[:_LONGEST_LINE]}\n"
+    return as_traceback(f"Exception: {said.strip()[:_LONGEST_LINE]}")
+
+
+def as_traceback(error: str) -> str:
+    return f"{_HEADER}\n{error}\n"
 
 
 def _is_of_a_complaint(line: str) -> bool:

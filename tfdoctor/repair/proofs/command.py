@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from tfdoctor.collect.child import bytecode_variables
 from tfdoctor.errors import DoctorError
 from tfdoctor.logs.clean import clean
+from tfdoctor.project.code.routes import Route
 from tfdoctor.project.manager import variables_for
 from tfdoctor.redact import without_secrets
 from tfdoctor.repair.proofs.family import Family, adopting_orphans
@@ -53,6 +54,7 @@ def run_job(
     enter: Callable[[], None] | None,
     progress: Callable[[str], None],
     tell: Callable[[str], None],
+    routes: Sequence[Route] = (),
 ) -> Job:
     """`progress` gets the command's latest line many times a second, and `tell` now and then."""
     variables = {**witness.variables(timeout), **streamlit_variables(interpreter)}
@@ -63,7 +65,8 @@ def run_job(
     with adopting_orphans():
         leader = _started(launch.words, interpreter, variables, enter)
         try:
-            watch = _Watch(leader, family, witness, launch)
+            visit = Visit(family, witness, routes)
+            watch = _Watch(leader, family, witness, launch, visit)
             for limit in (timeout, 2 * timeout):
                 sighting = watch.until_the_end(limit, progress, tell)
                 for _ in range(_MORE_STACKS):
@@ -75,7 +78,7 @@ def run_job(
                 # Otherwise the whole fix would have to be repeated with a longer limit.
                 tell("The command is busy and has not begun its work yet, so it gets as much time again")
             # A line that the interrupt ends has not failed.
-            failed_lines = launch.failed_lines()
+            failed_lines, replies = launch.failed_lines(), tuple(visit.replies)
         finally:
             family.stop(leader)
     job = judged(sighting, interpreter)
@@ -84,7 +87,7 @@ def run_job(
     if cell := launch.cell:
         is_in_cell = job.interrupted and job.seen != "serving"
         job = replace(job, cell=cell, finished=cell, where=f"cell {cell}" if is_in_cell else job.where)
-    return replace(job, passed_over=launch.passed_over, survived=(*failed_lines, *job.survived))
+    return replace(job, passed_over=launch.passed_over, survived=(*failed_lines, *job.survived), replies=replies)
 
 
 def _may_show_more(sighting: Sighting, interpreter: Interpreter) -> bool:
@@ -100,9 +103,11 @@ def _is_on_its_way(sighting: Sighting, interpreter: Interpreter) -> bool:
 
 
 class _Watch:
-    def __init__(self, leader: "subprocess.Popen[bytes]", family: Family, witness: Witness, launch: Launch) -> None:
+    def __init__(
+        self, leader: "subprocess.Popen[bytes]", family: Family, witness: Witness, launch: Launch, visit: Visit
+    ) -> None:
         self._leader, self._family, self._witness, self._launch = leader, family, witness, launch
-        self._began, self._output, self._visit = time.monotonic(), _Output(leader), Visit(family, witness)
+        self._began, self._output, self._visit = time.monotonic(), _Output(leader), visit
         self._left_at: float | None = None
         self._looked_at: float | None = None
         # The time, and the processor's seconds used by then.

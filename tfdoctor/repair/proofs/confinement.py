@@ -9,7 +9,9 @@ import psutil
 from tfdoctor.repair.proofs.write_watch import Call
 
 # Linux's numbers. Netlink talks only to the kernel, and ZeroMQ aborts without it.
-_UNIX, _NETLINK = 1, 16
+_UNIX, _INTERNET, _INTERNET_6, _NETLINK = 1, 2, 10, 16
+# The sizes of an address of each of the two Internet families.
+_ADDRESS_SIZES = (16, 28)
 
 
 def _stays_within_the_job(arguments: list[int]) -> bool:
@@ -24,10 +26,20 @@ def _stays_within_the_job(arguments: list[int]) -> bool:
         return target > 0
 
 
+def _has_no_internet_address(arguments: list[int]) -> bool:
+    return not arguments[4] or ctypes.c_uint(arguments[5]).value not in _ADDRESS_SIZES
+
+
 CALLS = {
     "socket": Call("away", (), (41, 198), unheld=(_UNIX, _NETLINK), refusal=errno.ENETUNREACH),
     "connect": Call("connect", ((None, 1),), (42, 203), refusal=errno.ENETUNREACH),
     "reboot": Call("away", (), (169, 142)),
     "kill": Call("away", (), (62, 129), is_harmless=_stays_within_the_job),
     "pidfd_send_signal": Call("away", (), (424, 424)),
+}
+# A server must make a socket to listen on. It still cannot connect one, or send to an address.
+FOR_A_SERVER = {
+    **CALLS,
+    "socket": CALLS["socket"]._replace(unheld=(_UNIX, _INTERNET, _INTERNET_6, _NETLINK)),
+    "sendto": Call("away", (), (44, 206), is_harmless=_has_no_internet_address, refusal=errno.ENETUNREACH),
 }

@@ -67,7 +67,7 @@ class Watched:
             )
 
     def confining(
-        self, run: RunFiles, extent: Extent, short: ShortRun
+        self, run: RunFiles, extent: Extent, short: ShortRun, may_listen: bool = False
     ) -> contextlib.AbstractContextManager[Callable[[], None]]:
         """In place of `noting`, for a short run. Whatever is allowed to it is put back, also with --unsafe."""
         strict, everything = Watched(self._copies, unsafe=False), Extent(extent.project, (os.sep,), short.scratch)
@@ -84,7 +84,7 @@ class Watched:
             short.note_a_refusal()
             return False
 
-        return write_watch.watching(may_go_on, confinement.CALLS.values())
+        return write_watch.watching(may_go_on, (confinement.FOR_A_SERVER if may_listen else confinement.CALLS).values())
 
     def _may_go_on(
         self, run: RunFiles, extent: Extent, kind: write_watch.Kind, named: list[str], paths: list[str]

@@ -17,15 +17,18 @@ from tfdoctor.errors import DoctorError
 from tfdoctor.journal import guard
 from tfdoctor.journal.files import write
 from tfdoctor.logs.stages import failure_of
+from tfdoctor.project.code.routes import Route, routes_to_a_model
 from tfdoctor.project.declared import relative
 from tfdoctor.repair.proofs.command import run_job
 from tfdoctor.repair.proofs.copies import Copies
 from tfdoctor.repair.proofs.extent import Extent, extent_of, project_folder
 from tfdoctor.repair.proofs.family import end_marked, ending_with_tfdoctor
 from tfdoctor.repair.proofs.kept_aside import prune, what_is_kept
+from tfdoctor.repair.proofs.made_up import has_inputs, offer_to_a_page
 from tfdoctor.repair.proofs.originals import Watched, originals
 from tfdoctor.repair.proofs.outcome import reach_of
-from tfdoctor.repair.proofs.programs import is_notebook, words_in
+from tfdoctor.repair.proofs.programs import is_notebook, scripts_in, words_in
+from tfdoctor.repair.proofs.replies import with_filled_page, with_replies
 from tfdoctor.repair.proofs.run_files import RunFiles
 from tfdoctor.repair.proofs.short_run import ShortRun
 from tfdoctor.repair.proofs.undefined import first_undefined
@@ -73,6 +76,8 @@ class Runs:
             if not short:
                 short, is_fault = self._short_run(words, interpreter, timeout)
             job = short if short and is_fault else replace(job, short=short)
+        if job.passed and job.seen == "serving":
+            job = self._with_made_up_input(job, words, interpreter, timeout)
         if job.seen in ("training", "computing") and not job.hid_nothing:
             running = [relative(Path(script), working_folder()) for script in job.scripts]
             scripts = words[:1] if is_notebook(words[0]) else running
@@ -97,6 +102,27 @@ class Runs:
             self._late_failure = job
         return job, is_fault
 
+    def _with_made_up_input(self, served: Job, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job:
+        """A server's first page seldom uses its model."""
+        is_a_page = served.ran_its_page and has_inputs(scripts_in(words))
+        routes = routes_to_a_model(Path(self._project), served.scripts) if served.answer else []
+        if not (isinstance(self._originals, Watched) and (routes or is_a_page)):
+            return served
+        what = ", ".join(map(str, routes)) or "its page"
+        self._tell(f"Starting the server again with no network, to give made-up input to {what}")
+        files = self._next_files("-made-up-input")
+        if is_a_page:
+            offer_to_a_page(files.work)
+        short = ShortRun(files.work, self._originals.leftovers)
+        confining = partial(self._originals.confining, short=short, may_listen=True)
+        asked = self._run(words, interpreter, timeout, files, confining, routes)
+        self._take_back(files)
+        files.discard(short.temporary_paths)
+        job = with_filled_page(served, asked) if is_a_page else with_replies(served, asked, routes)
+        if not job.replies:
+            self._tell("That run shows nothing. The server did not answer there, or it needs the network first")
+        return job
+
     def _has_failed_before(self, short: Job) -> bool:
         if not short.stage.broke:
             return False
@@ -113,7 +139,13 @@ class Runs:
         return files
 
     def _run(
-        self, words: Sequence[str], interpreter: Interpreter, timeout: float, files: RunFiles, noting: Noting
+        self,
+        words: Sequence[str],
+        interpreter: Interpreter,
+        timeout: float,
+        files: RunFiles,
+        noting: Noting,
+        routes: Sequence[Route] = (),
     ) -> Job:
         witness = Witness(files.work)
         start_up_file = witness.start_up_file(interpreter)
@@ -127,7 +159,7 @@ class Runs:
                 noting(files, extent_of([*words_in(words), *beside], interpreter)) as enter,
                 witness.loaded_by(start_up_file),
             ):
-                job = run_job(words, interpreter, timeout, witness, enter, self._pulse(files), self._tell)
+                job = run_job(words, interpreter, timeout, witness, enter, self._pulse(files), self._tell, routes)
         except BaseException:
             self._take_back(files)
             raise

@@ -15,7 +15,8 @@ from tfdoctor.logs.failure import OWN, Failure
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.repair.proofs.extent import NO_FILES, Extent
 from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
-from tfdoctor.repair.proofs.script_lines import never_binds, sets_attribute
+from tfdoctor.repair.proofs.script_lines import sets_attribute
+from tfdoctor.repair.proofs.undefined import is_never_defined
 from tfdoctor.repair.proofs.write_watch import Kind
 from tfdoctor.rules.shared.blame import OF_SYNTAX, blame, cure_of
 from tfdoctor.snapshot.code import FRAMEWORKS
@@ -87,8 +88,8 @@ class ShortRun:
         if is_mistyped or cure_of(failure) == "soft placement" or _OF_SCIKIT_LEARN.search(failure.message):
             return True
         file = re.sub(r", cell \d+$", "", failure.own_frame.file)
-        if failure.raiser == OWN and (unset := re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)):
-            return never_binds(file, unset[1])
+        if failure.raiser == OWN and failure.exception == "NameError":
+            return is_never_defined(failure)
         found = blame(failure)
         if found.points_to_packages:
             return failure.exception in (*_NEVER_OF_THE_TRAINING, "ImportError", "ModuleNotFoundError")

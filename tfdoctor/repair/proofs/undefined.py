@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfdoctor.errors import DoctorError
 from tfdoctor.finding import Place
+from tfdoctor.logs.failure import OWN, Failure
 from tfdoctor.project.code import python_2
 from tfdoctor.project.code.source import read_source
 from tfdoctor.project.notebook import NOTEBOOK_LIMIT
@@ -38,6 +39,12 @@ def first_undefined(file: str) -> tuple[str, Place] | None:
                     is_set = re.search(rf"{name.id}(, *\w+)* *= *[!%]|%\w+ [^=\n]{{0,80}}{name.id}[\w, ]*=", text)
                     return (name.id, block.place(name.lineno)) if not is_set and never_binds(file, name.id) else None
     return None
+
+
+def is_never_defined(failure: Failure) -> bool:
+    """Whether it is about a name that no other way through the program could have set."""
+    own, unset = failure.own_frame, re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)
+    return bool(own and unset and failure.raiser == OWN and never_binds(re.sub(r", cell \d+$", "", own.file), unset[1]))
 
 
 def _read_by(statement: ast.stmt) -> Iterator[ast.Name]:

@@ -10,10 +10,14 @@ from typing import Literal
 
 import psutil
 
+from tfdoctor.project.code.routes import Route
 from tfdoctor.repair.proofs.family import Family
+from tfdoctor.repair.proofs.made_up import Request, request_for
 from tfdoctor.repair.proofs.witness import Witness
 from tfdoctor.sizes import KIB
 from tfdoctor.snapshot.environment import Interpreter
+from tfdoctor.snapshot.job import Reply
+from tfdoctor.text import decoded
 
 # What became of a Streamlit script. Empty where the job is no Streamlit server.
 Page = Literal["", "unanswered", "ran", "failed"]
@@ -21,7 +25,7 @@ Page = Literal["", "unanswered", "ran", "failed"]
 _ADDRESSES = ("/_stcore/script-health-check", "/script-health-check")
 _ANSWERS: dict[bytes, Page] = {b"ok": "ran", b"error": "failed"}
 _THIS_MACHINE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_LONGEST_PAGE = 1024 * KIB
+_LONGEST_PAGE, _START_KEPT = 1024 * KIB, 2 * KIB
 _BETWEEN_LISTINGS = 2.0
 
 
@@ -34,8 +38,10 @@ def streamlit_variables(interpreter: Interpreter) -> dict[str, str]:
 
 
 class Visit:
-    def __init__(self, family: Family, witness: Witness) -> None:
-        self._family, self._witness = family, witness
+    def __init__(self, family: Family, witness: Witness, routes: Sequence[Route]) -> None:
+        """Each of `routes` gets a made-up request, which only a confined run may be given."""
+        self._family, self._witness, self._routes = family, witness, routes
+        self.replies: list[Reply] = []
         self.page: Page = ""
         # The port that has answered `GET /`, and the status of its answer.
         self.port, self.status = 0, 0
@@ -74,26 +80,29 @@ class Visit:
     def _ask_for_the_root(self, ports: Sequence[tuple[str, int]]) -> None:
         for host, port in ports:
             self._asked.add(port)
-            for status, _ in _answer(host, port, "/"):
+            for status, _ in _answer(host, port, Request("/")):
+                for route in self._routes:
+                    answers = _answer(host, port, request_for(route))
+                    self.replies += [Reply(str(route), one, "".join(decoded([text]))) for one, text in answers]
                 self.port, self.status = port, status
                 return
 
     def _ask_streamlit(self, ports: Sequence[tuple[str, int]]) -> None:
-        answers = (answer for pair in ports for address in _ADDRESSES for answer in _answer(*pair, address))
+        answers = (answer for pair in ports for address in _ADDRESSES for answer in _answer(*pair, Request(address)))
         self.page = next((_ANSWERS[text] for _, text in answers if text in _ANSWERS), "unanswered")
         if self.page == "unanswered" and ports:
             self.page = next((python.page for python in self._witness.pythons() if python.page), self.page)
 
 
-def _answer(host: str, port: int, address: str) -> Iterator[tuple[int, bytes]]:
+def _answer(host: str, port: int, request: Request) -> Iterator[tuple[int, bytes]]:
     """Its status and its first bytes, if there is one. No proxy is used, and no redirect is followed."""
     connection = http.client.HTTPConnection(_THIS_MACHINE.get(host, host), port)
     try:
         with contextlib.closing(connection):
-            connection.request("GET", address)
+            connection.request(request.method, request.address, request.body, request.headers)
             response = connection.getresponse()
             # A page is read whole, since a server may print an error when its visitor hangs up.
-            answer = response.status, response.read(min(response.length or 10, _LONGEST_PAGE))[:10]
+            answer = response.status, response.read(min(response.length or 10, _LONGEST_PAGE))[:_START_KEPT]
     except (OSError, http.client.HTTPException):
         return
     yield answer

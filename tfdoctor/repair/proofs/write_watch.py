@@ -77,6 +77,7 @@ _SET_FILTER, _NO_NEW_PRIVILEGES = 1, 38
 _FLAGS = (8 | 4 | 32, 8 | 4)
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _REQUEST, _ANSWER = struct.Struct("=QIIiIQ6Q"), struct.Struct("=QqiI")
+_UNIX = struct.pack("=H", 1)
 _WORKING_FOLDER, _LONGEST_PATH = -100, 4096
 
 
@@ -194,7 +195,7 @@ def _paths(thread: int, call: Call, arguments: list[int]) -> list[str]:
                 # A socket's address starts with its family. One that has no file is given no path.
                 skipped, size = (2, (arguments[2] & 0xFF) - 2) if call.kind == "connect" else (0, _LONGEST_PATH)
                 name = os.fsdecode(os.pread(memory.fileno(), size, arguments[text] + skipped).partition(b"\0")[0])
-                if call.kind == "connect" and not name:
+                if call.kind == "connect" and not (name and os.pread(memory.fileno(), 2, arguments[text]) == _UNIX):
                     return []
                 descriptor = _WORKING_FOLDER if folder is None else ctypes.c_int(arguments[folder]).value
                 start = "cwd" if descriptor == _WORKING_FOLDER else f"fd/{descriptor}"

@@ -6,6 +6,7 @@ from tfdoctor.finding import Finding, Place
 from tfdoctor.logs.failure import Frame
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.rules.rule import Rule
+from tfdoctor.snapshot.job import Reply
 from tfdoctor.snapshot.stage import Stage, describe_exit
 
 _LINES_SHOWN = 6
@@ -49,6 +50,23 @@ def failed_when_short(stage: Stage) -> Finding:
     return INCOMPLETE.finding("info", summary, subject="short-run", detail=detail, evidence=found.evidence)
 
 
+def refused(replies: tuple[Reply, ...]) -> Finding:
+    """It raises no alarm, since the made-up input may be the cause."""
+    from tfdoctor.redact import without_secrets
+
+    detail = (
+        "The input was a plain picture for each file and 1 for each other field, and the server had no network. "
+        "That may be the cause. Send it real input before you rely on it."
+    )
+    said = (
+        f"{one.route or 'Its page'}: {one.error or ' '.join(one.text.split())[:200]}"
+        for one in replies
+        if one.status >= 500
+    )
+    summary, evidence = "The server fails on made-up input", tuple(map(without_secrets, said))
+    return INCOMPLETE.finding("info", summary, subject="request", detail=detail, evidence=evidence)
+
+
 def undefined(name: str, place: Place) -> Finding:
     detail = "The run was stopped before that line. No package defines the name, so correct the line before you train."
     summary = f"The command will fail later, since nothing defines {name}"
@@ -84,9 +102,9 @@ INCOMPLETE: Rule = Rule(
     id="code-command-incomplete",
     title="A part of the command was skipped or failed, and the verdict does not rest on it",
     meaning="Some lines of a notebook were skipped, a worker or a shell line failed, or the code after the training "
-    "failed in a run with the training cut short.",
+    "failed in a run with the training cut short. Or a server failed on made-up input.",
     why="Such a line is for Colab or Kaggle, or the command went on without that part. A short training can itself be "
-    "the cause of a later failure.",
+    "the cause of a later failure, and so can made-up input.",
     cure="Read the lines that the finding names, and decide whether your result needs them.",
     avoid="Changing packages does not help, unless the error names one.",
     vague=True,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tfdoctor import knowledge
-from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, PLAIN_FOLDERS, SOFT_PLACEMENT, Change, Fix, Hook
+from tfdoctor.finding import CHANNELS_FIRST, NO_WINDOWS, ONE_THREAD, PLAIN_FOLDERS, SOFT_PLACEMENT, Change, Fix, Hook
 from tfdoctor.knowledge import dating, imports
 from tfdoctor.knowledge.api_names import LAST_KERAS_2, Setup
 from tfdoctor.logs.failure import OWN
@@ -130,6 +130,7 @@ class _Fixes(Parties):
         yield from self._as_the_model_was_saved()
         yield from self._channels_first()
         yield from self._soft_placement()
+        yield from self._one_thread()
         yield from self._lenient_numpy()
         yield from self._older_kernel()
         if not self.is_suspect():
@@ -179,6 +180,13 @@ class _Fixes(Parties):
         if self.snapshot.is_for_the_cpu and wants_a_gpu:
             summary = "Let the CPU stand in for the GPU that the code asks for, as allow_soft_placement=True does"
             yield Fix("safe", summary, change=Change(hook=Hook(variables={SOFT_PLACEMENT: "1"})))
+
+    def _one_thread(self) -> Iterator[Fix]:
+        """Flask answered in its main thread until 1.0."""
+        job = self.snapshot.job
+        if job and job.answer and self.snapshot.packages.get("flask") and cure_of(self.failure) == "one thread":
+            summary = "Let Flask answer in the thread that loaded the model, as threaded=False with no reloader does"
+            yield Fix("safe", summary, change=Change(hook=Hook(variables={ONE_THREAD: "1"})))
 
     def _lenient_numpy(self) -> Iterator[Fix]:
         """TensorFlow 1.4 asks for a later NumPy, and Python 3.7 has no wheel of this one."""

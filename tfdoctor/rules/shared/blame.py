@@ -156,6 +156,11 @@ def cure_of(failure: Failure) -> str:
     return known.row.cure if (known := _meaning(failure)) else ""
 
 
+def file_of(failure: Failure) -> str:
+    """The path that the message names, where it is about the program's files."""
+    return known.path if (known := _meaning(failure)) and known.topic is Topic.FILES else ""
+
+
 def _meaning(failure: Failure) -> Meaning | None:
     return meaning_of(failure.exception or _status_of(failure), failure.message, _code_of(failure))
 
