@@ -80,7 +80,8 @@ def _missing(kind: Lack, found: re.Match[str], source: str) -> Missing:
         whole = re.search(rf"\b(?:from|import) (\w[\w.]*\.{re.escape(name)})(?![\w.])", source)
         name = whole[1] if whole and found.string[found.start("name") - 1] == " " else name
         is_bare = not whole and found.string.startswith(f"No module named {name}")
-        if is_bare and name.startswith(_NEVER_BELOW_ANOTHER):
+        is_whole = name.startswith(_NEVER_BELOW_ANOTHER) or re.search(rf"\b(?:from|import) {re.escape(name)}\b", source)
+        if is_bare and is_whole:
             # It starts at the first part that was not found, which is here the package itself.
             name = name.partition(".")[0]
         return Missing(kind, name, name.rpartition(".")[0], package_of_module(name))
