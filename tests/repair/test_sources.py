@@ -374,6 +374,16 @@ def test_popularity_alone_is_no_evidence(work, code, published, why):
     assert (done.returncode, work.version("overrides")) == (1, None) and why in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("name", "readme", "version"),
+    [("lightfm", "Needs: a1, b1, lightfm", "1.0"), ("lightfm", "", None), ("zorp", "Needs: a1, b1, zorp", None)],
+)
+def test_a_package_with_no_wheel_must_be_both_named_and_widely_used(work, name, readme, version):
+    work.index.as_source_only(work.index.add(name, "1.0"))
+    work.write({"train.py": f"import tensorflow, {name}", "README.md": readme, "requirements.txt": PIN})
+    assert (work.fix("uv").returncode, work.version(name)) == (int(not version), version)
+
+
 @pytest.mark.parametrize(("code", "name"), [("import config", "config"), ("__import__('acme_utils')", "acme-utils")])
 def test_the_projects_own_names_are_never_installed(work, code, name):
     work.stranger(name)

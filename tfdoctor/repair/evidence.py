@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tfdoctor.finding import Change, Sought
 from tfdoctor.installers.tools import Refused, Tools
+from tfdoctor.knowledge.popular import is_well_known
 from tfdoctor.project.code.local import own_module
 from tfdoctor.project.guesses import likely_packages
 from tfdoctor.repair import release_contents
@@ -43,7 +44,7 @@ def package_for(module: str, code: Code, needs: Needs, day: date | None, listing
         dated = listings.newest(requirement, f"--exclude-newer={day}") if day and newest and newest.uploaded else newest
         if newest is None:
             reasons.append(f"the index has no wheel of {name} to look at")
-            unread += [requirement] if name in needs.packages else []
+            unread += [requirement] if name in needs.packages or (need and is_well_known(name)) else []
         elif dated is None and not listed and not _is_older(name, day, listings):
             reasons.append(f"the index's {name} was first published after the project")
         else:
@@ -54,7 +55,7 @@ def package_for(module: str, code: Code, needs: Needs, day: date | None, listing
                     return requirement
             reasons.append(f"the index's {name} has no {lacks}")
     if unread:
-        # The project requires it anyway, so no evidence is needed.
+        # The project requires it anyway, or names it and it is widely used.
         return unread[0]
     raise Refused("; ".join(reasons) or f"no package is known to supply {module}")
 

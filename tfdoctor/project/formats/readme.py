@@ -13,6 +13,8 @@ _INTRODUCES_A_LIST = re.compile(r"(?i)requirement|\brequire[sd]?\b|dependenc|pre
 # A command within a sentence.
 _IN_CODE = re.compile(r"(?:`|<code>)([^`<]{0,40}\binstall [^`]{1,1000}?)(?:`|</code>)")
 _ITEM = re.compile(r"\s*(?:[-*+|]|\d+[.)])\s+[`*_\[]*([A-Za-z][\w.-]*[A-Za-z0-9])")
+# As in "Dependencies: keras, lightfm and numpy".
+_IN_ONE_LINE = re.compile(r"([^:]{1,60}):[ *_]*((?:`?[\w.-]{2,40}`?(?:,? and |, ?)){2,40}`?[\w.-]{1,40}\w)`?\.?\s*")
 _VERSIONED = re.compile(r"\s*`?([A-Za-z][\w.-]*[A-Za-z0-9])\s*(?:[=>~]=|[\s:]\(?v?)\s*\d+\.\d")
 # What follows the name in a list of packages, and not in a sentence or a link that starts with that name.
 _ONLY_A_VERSION = re.compile(r"\W*(?:$|v?\d+\.[\dx])")
@@ -44,7 +46,9 @@ def _listed(numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """A list of requirements is known by its heading or, in any language, by having TensorFlow or Keras in it."""
     items, is_introduced, has_framework = list[tuple[int, str]](), False, False
     for number, line in numbered:
-        if item := _ITEM.match(line) or _VERSIONED.match(line):
+        if (row := _IN_ONE_LINE.fullmatch(line)) and _INTRODUCES_A_LIST.search(row[1]):
+            yield from ((number, name) for name in re.findall(r"[A-Za-z][\w.-]*\w", row[2]) if name != "and")
+        elif item := _ITEM.match(line) or _VERSIONED.match(line):
             items.append((number, item[1]))
             if normalised(item[1]) in (*TENSORFLOWS, "keras") and _ONLY_A_VERSION.match(line, item.end(1)):
                 has_framework = True
