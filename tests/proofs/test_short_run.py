@@ -10,7 +10,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests import support
-from tests.proofs.test_notebooks import write
+from tests.proofs.test_notebooks import with_kernel, write
 from tests.proofs.test_real import tensorflow_1
 from tfdoctor.collect.interpreter import read_interpreter
 from tfdoctor.engine.job import how_it_went
@@ -54,10 +54,10 @@ def run(patient, monkeypatch, tmp_path):
         (keras / f"{name}.py").unlink(missing_ok=True)
         (keras / f"{name}.py").write_text(text)
 
-    def once(after, before="", times=1, words=("python", "train.py")):
+    def once(after, before="", times=1, words=("python", "train.py"), timeout=3):
         Path("train.py").write_text(f"{before}\n{TRAINS}{after}\n")
         with runs_in_project(True, print, lambda _: None) as runs:
-            jobs = [runs.run(words, read_interpreter(patient.python)[0], 3) for _ in range(times)]
+            jobs = [runs.run(words, read_interpreter(patient.python)[0], timeout) for _ in range(times)]
             runs.settle(jobs[-1])
             once.runs = runs
             return jobs[-1]
@@ -106,6 +106,27 @@ def test_only_a_failure_that_a_full_training_would_have_too_counts(run, after, i
     job = run(after)
     assert (job.passed, job.hid_nothing) == (not is_fault, False)
     assert failure_of((job.short or job).stage).own_frame.line == 4
+
+
+ANSWERS_FIRST = """
+import sys, importlib.machinery
+class Tracker:
+    def find_spec(self, name, path=None, target=None):
+        return importlib.machinery.PathFinder.find_spec(name, path) if name == "keras.training" else None
+sys.meta_path.insert(0, Tracker())
+"""
+
+
+def test_another_finder_does_not_hide_the_training(run):
+    assert run("pass", before=ANSWERS_FIRST).hid_nothing
+
+
+@pytest.mark.real
+def test_a_notebook_gets_more_time_while_it_reaches_new_cells(patient, project, request):
+    with_kernel(patient, project)
+    run = request.getfixturevalue("run")
+    write(Path("a.ipynb"), TRAINS, *["import time; time.sleep(1)"] * 9, "plots.draw()")
+    assert failure_of(run("", words=["a.ipynb"], timeout=7).stage).missing.name == "scipy"
 
 
 def test_a_syntax_error_after_the_training_counts(run):

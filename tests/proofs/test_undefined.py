@@ -7,7 +7,9 @@ from tests.snapshots import judged, snapshot
 from tfdoctor.engine.job import with_job
 from tfdoctor.engine.settings import Settings
 from tfdoctor.finding import Place
+from tfdoctor.repair.fix_report import verdict_on_command
 from tfdoctor.repair.proofs.undefined import first_undefined
+from tfdoctor.repair.search.state import State
 from tfdoctor.snapshot.job import Job
 from tfdoctor.snapshot.stage import COMMAND, Stage
 
@@ -49,3 +51,4 @@ def test_a_job_with_such_a_name_gets_no_tick_and_one_finding():
     state = snapshot("tensorflow 2.15.1", job=job, command=("python", "a.py"))
     diagnosis = with_job(state, judged(state), Settings())
     assert (diagnosis.areas[-1].status, len(diagnosis.findings), diagnosis.exit_status) == ("error", 1, 1)
+    assert verdict_on_command(State(state, diagnosis)) == "The command starts, but it will fail at a.py:9."

@@ -171,6 +171,12 @@ def _is_of_interest(owner):
     return owner.__name__ in ("BaseSession", "Estimator") or "fit" in vars(owner) or "apply_gradients" in vars(owner)
 
 
+def _is_a_trainer_of_keras(module):
+    # type: (str) -> bool
+    parts = module.split(".")
+    return parts[-1] in _OF_KERAS and ("keras" in parts or "tf_keras" in parts)
+
+
 class Shortener:
     """A finder that finds nothing. More is always imported after a module that trains, and it is changed then."""
 
@@ -178,6 +184,7 @@ class Shortener:
         # type: (Any) -> None
         self._loops = loops
         self._waiting = set()  # type: set[str]
+        self._known = set()  # type: set[str]
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, object, object) -> None
@@ -187,9 +194,13 @@ class Shortener:
                     # First, since the change imports modules itself.
                     self._waiting.discard(module)
                     self._change(one)
-        parts = name.split(".")
-        if ({"keras", "tf_keras"}.intersection(parts) and parts[-1] in _OF_KERAS) or name.endswith(_OF_OTHERS):
+        if name.endswith(_OF_OTHERS):
             self._waiting.add(name)
+        elif "keras" in name:
+            # Another finder, such as a tracking library's, may have answered for the module that trains.
+            new = set(sys.modules).union([name]) - self._known
+            self._known |= new
+            self._waiting.update(filter(_is_a_trainer_of_keras, new))
 
     def _change(self, owner):
         # type: (Any) -> None

@@ -80,6 +80,8 @@ def verdict_on_command(state: State) -> str:
         return ""
     if state.snapshot.lacks_required_gpu:
         return "The command ran, but not on the GPU."
+    if job.undefined:
+        return f"The command starts, but it will fail at {job.undefined[1]}."
     if job.passed:
         return f"The command {how_it_went(job)}." if job.interrupted or job.cell else "The command runs."
     is_unexplained = any(map(COMMAND_FAILED.made, state.diagnosis.roots))

@@ -85,7 +85,7 @@ def _result(fixer: Fixer, old: Snapshot, new: State) -> str:
         return f"The new environment trains{where}; the old one is unchanged. {_left_to_install(old)}".strip()
     if new.snapshot.lacks_required_gpu:
         return "In the new environment your command ran, but not on the GPU."
-    if verdict != "passed":
+    if verdict != "passed" or (job and job.undefined):
         return "TensorFlow trains in the new environment, but your program still fails there."
     if job and (job.interrupted or job.cell):
         return f"In the new environment, your command {how_it_went(job)}."

@@ -38,7 +38,7 @@ _BUSY_SHARE, _LAST_SECONDS = 0.05, 10.0
 _TIME_TO_START = 2.0
 # A server may print its traceback after it has answered.
 _BETWEEN_LOOKS = 2.0
-_LONGEST_STEP, _MORE_STACKS = 200, 12
+_LONGEST_STEP, _MORE_STACKS, _MOST_TURNS = 200, 12, 3
 _ON_ITS_WAY = ("preparing", "importing", "building")
 _TRAINING = re.compile(
     rb"(?i)loss(?:_\w{1,12})?\W{1,4}(?:\d|nan)|\d ?[mu]?s/step|\b(?:step|epoch|iter\w*) +\d+\W+\w+ ?[=:] ?-?\d+\.\d"
@@ -55,6 +55,7 @@ def run_job(
     progress: Callable[[str], None],
     tell: Callable[[str], None],
     routes: Sequence[Route] = (),
+    is_short: bool = False,
 ) -> Job:
     """`progress` gets the command's latest line many times a second, and `tell` now and then."""
     variables = {**witness.variables(timeout), **streamlit_variables(interpreter)}
@@ -67,13 +68,17 @@ def run_job(
         try:
             visit = Visit(family, witness, routes)
             watch = _Watch(leader, family, witness, launch, visit)
-            for limit in (timeout, 2 * timeout):
-                sighting = watch.until_the_end(limit, progress, tell)
+            for turn in range(1, _MOST_TURNS + 1):
+                cell = launch.cell
+                sighting = watch.until_the_end(turn * timeout, progress, tell)
                 for _ in range(_MORE_STACKS):
                     if not _may_show_more(sighting, interpreter):
                         break
                     sighting = watch.until_the_end(0, progress, tell)
-                if limit > timeout or not _is_on_its_way(sighting, interpreter):
+                if is_short and sighting.was_cut_off and launch.cell > cell:
+                    # A notebook often has several models, and each needs its data again.
+                    continue
+                if turn > 1 or not _is_on_its_way(sighting, interpreter):
                     break
                 # Otherwise the whole fix would have to be repeated with a longer limit.
                 tell("The command is busy and has not begun its work yet, so it gets as much time again")

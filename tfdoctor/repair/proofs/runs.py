@@ -91,7 +91,8 @@ class Runs:
         self._tell("Running the command with its training cut short, to try the code after it")
         files = self._next_files("-cut-short")
         short = ShortRun(files.work, self._originals.leftovers)
-        job = self._run(words, interpreter, timeout, files, partial(self._originals.confining, short=short))
+        confining = partial(self._originals.confining, short=short)
+        job = self._run(words, interpreter, timeout, files, confining, is_short=True)
         self._take_back(files)
         files.discard(short.temporary_paths)
         if not short.has_trained:
@@ -146,6 +147,7 @@ class Runs:
         files: RunFiles,
         noting: Noting,
         routes: Sequence[Route] = (),
+        is_short: bool = False,
     ) -> Job:
         witness = Witness(files.work)
         start_up_file = witness.start_up_file(interpreter)
@@ -159,7 +161,9 @@ class Runs:
                 noting(files, extent_of([*words_in(words), *beside], interpreter)) as enter,
                 witness.loaded_by(start_up_file),
             ):
-                job = run_job(words, interpreter, timeout, witness, enter, self._pulse(files), self._tell, routes)
+                job = run_job(
+                    words, interpreter, timeout, witness, enter, self._pulse(files), self._tell, routes, is_short
+                )
         except BaseException:
             self._take_back(files)
             raise
