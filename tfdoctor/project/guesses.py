@@ -28,7 +28,8 @@ def listed_for(module: str, needs: Needs, python: str = "") -> Need | None:
     """The project's own line for an import."""
     package = normalised(module.partition(".")[0])
     names = (*imports.distributions(module, python), *(() if imports.is_standard(module) else (package,)))
-    if need := next(filter(None, map(needs.get, names)), None):
+    # A README may name another build of what the files require, and the two would overwrite each other.
+    if need := next(filter(None, map(needs.get, sorted(names, key=lambda name: name not in needs.packages))), None):
         return need
     # What has a source of its own may be under any name: tensorflow_docs is at .../tensorflow/docs.
     for need in (need for need in needs.listed.values() if not need.is_on_index):

@@ -68,6 +68,14 @@ def test_it_dates_a_project_that_has_no_history(chosen):
     assert chosen({"README.md": "Needs TensorFlow 2.12"}, committed=None)[0] == "2.15"
 
 
+def test_a_readme_adds_no_second_build_of_a_required_package(chosen):
+    files = {"README.md": "pip install opencv-python", "requirements.txt": "opencv-python-headless==4.11.0.86"}
+    chosen({**files, "train.py": "import tensorflow, cv2"})
+    known = Project(snapshot(), read_code(["train.py"]))
+    known._lacks_graphics = False
+    assert [name for name in known.wants("3.11").packages if "opencv" in name] == ["opencv-python-headless"]
+
+
 @pytest.mark.parametrize("stronger", [{"requirements.txt": "tensorflow==2.13.1"}, {"train.py": "import keras.src"}])
 def test_a_pin_or_a_name_in_the_code_overrules_it(chosen, stronger):
     assert chosen({"README.md": "TensorFlow 1.4", **stronger}) == ("2.13", None)

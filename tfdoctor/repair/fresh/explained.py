@@ -110,6 +110,10 @@ def _areas(project: Project, choice: Choice, pythons: Pythons, versions: dict[st
         yield Area(
             "Versions", "ok", f"Packages with no pin are the releases of {solution.as_of}{_why_then(project, choice)}"
         )
+        if option.released and option.released > solution.as_of:
+            yield Area(
+                "Versions", "ok", f"Those that TensorFlow needs may be as late as its release, {option.released}"
+            )
     elif solution.undated:
         yield Area("Versions", "warning", f"Packages with no pin are the newest that fit, since {solution.undated}")
     if project.date is None and project.code.files_read:
