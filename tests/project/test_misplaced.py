@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from tfdoctor.knowledge.messages import meaning_of
+from tfdoctor.project.code.local import own_module
 from tfdoctor.project.misplaced import whereabouts
+from tfdoctor.snapshot.code import Code
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems ignore the case of a name")
 
@@ -37,3 +39,11 @@ def test_the_one_place_that_fits_is_named(tmp_path, path, expected):
 def test_a_path_is_read_to_its_closing_quote(path):
     known = meaning_of("FileNotFoundError", f"[Errno 2] No such file or directory: '{path}'")
     assert known.path == path and known.says.endswith(path)
+
+
+@pytest.mark.parametrize(("git", "is_own"), [(".git", True), ("trainer/.git", False)])
+def test_a_package_with_its_own_setup_file_in_the_same_repository_is_the_projects(tmp_path, git, is_own):
+    for file in map(tmp_path.joinpath, (git, "trainer/setup.py", "sac/setup.py", "sac/sac/__init__.py")):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    assert own_module(Code(folders=(str(tmp_path / "trainer"),)), "sac") == str(tmp_path / "sac/sac") * is_own

@@ -10,9 +10,11 @@ from pathlib import Path
 from tfdoctor.collect.child import Child
 from tfdoctor.collect.experiments import CPU_ONLY
 from tfdoctor.finding import Sought
+from tfdoctor.repair.proofs.script_lines import never_binds
 
 _LONGEST_IMPORT = 60.0
 _MOST_BASES = 20
+_MAKES_NAMES = re.compile(rb"import \*|(?m:^def __getattr__)|sys\.modules|__dict__")
 # Whether it has the name; or the absent modules with which it would.
 Answer = bool | list[str]
 Definition = ast.ClassDef | ast.FunctionDef
@@ -55,7 +57,13 @@ def has(folder: Path, sought: Sought) -> bool:
         if path.is_file()
     ]
     is_gathered = any(b"import *" in source for source in sources) and mentions(folder, str(sought))
-    return any(map(word.search, sources)) or is_gathered
+    return is_gathered or (any(map(word.search, sources)) and not _is_only_a_word_in(files, sources, sought.name))
+
+
+def _is_only_a_word_in(files: list[Path], sources: list[bytes], name: str) -> bool:
+    """A module of one file may have it in a comment, or as a function's variable."""
+    is_plain = [file.suffix for file in files] == [".py"] and not _MAKES_NAMES.search(b"".join(sources))
+    return is_plain and never_binds(str(files[0]), name)
 
 
 def mentions(folder: Path, dotted: str) -> bool:

@@ -114,3 +114,10 @@ def test_the_series_that_a_notebook_has_printed_is_taken(project, monkeypatch, c
 )
 def test_the_release_is_one_that_the_authors_python_could_install(chosen, name, text, expected):
     assert chosen({name: text}, committed=date(2024, 5, 1))[0] == expected
+
+
+@pytest.mark.parametrize(("pin", "first"), [("2.16.0", "2.16.2"), ("1.13", "1.13.2"), ("2.16.1", "2.16.1")])
+def test_a_pin_from_before_the_first_release_of_its_series_stands_for_that_series(chosen, pin, first):
+    chosen({"requirements.txt": f"tensorflow=={pin}"})
+    known = Project(snapshot(), read_code(["train.py"]))
+    assert ranked_options(known, known.wants(known.likely_python))[0].version == first

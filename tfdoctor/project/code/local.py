@@ -54,7 +54,16 @@ def _places(roots: tuple[str, ...]) -> dict[str, dict[Path, None]]:
             for file in (file for file in project_files(root) if file.suffix == ".py"):
                 for path in (file, *file.parents[: len(file.parts) - len(root.parts) - 1]):
                     found.setdefault(normalised(path.name.removesuffix(".py")), {})[path] = None
+        for package in _packages_beside(root):
+            found.setdefault(normalised(package.name), {})[package] = None
     return found
+
+
+def _packages_beside(root: Path) -> list[Path]:
+    """One repository may hold copies of several others, each with its own setup.py."""
+    if os.path.lexists(root / ".git") or not os.path.lexists(root.parent / ".git"):
+        return []
+    return [file.parent for setup in root.parent.glob("*/setup.py") for file in setup.parent.glob("*/__init__.py")]
 
 
 class LocalModules:

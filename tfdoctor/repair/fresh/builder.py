@@ -156,7 +156,7 @@ class Builder(Target[Choice]):
 
     def _described(self, diagnosis: Diagnosis, choice: Choice, versions: dict[str, str]) -> Diagnosis:
         diagnosis = explained.with_choice(diagnosis, self.project, choice, self.pythons, versions)
-        others = [Area("Tried", "skipped", f"{what}: {result}") for what, result in self.tried]
+        others = [Area("Tried", "skipped", f"{what}: {result}") for what, result in dict.fromkeys(self.tried)]
         tried = [{"what": what, "result": result} for what, result in self.tried]
         is_only_try = [what for what, _ in self.tried] == [explained.title(choice)]
         return replace(

@@ -127,6 +127,9 @@ def _usable_specifier(pin: Need | None) -> str:
     )
     if exact and (exact.is_prerelease or exact.local):
         return f"=={exact.base_version}"
+    if exact and pin.file and (row := knowledge.release(str(exact))) and exact < as_version(row.versions[0]):
+        # 1.13 and 2.16 began with their first patch.
+        return f"=={row.series}.*"
     return f"=={OLDEST_RELEASE}.*" if pin.file and not overlap(f"x{terms}", f"x>={OLDEST_RELEASE}") else str(terms)
 
 
