@@ -90,6 +90,14 @@ class Tools:
         self.may_run_packages = False
         # The interpreters that uv cannot serve. The bare series stands for one that is yet to be made.
         self.pythons_2 = {python_2.PYTHON_2, *([self.python] if interpreter.series == python_2.PYTHON_2 else [])}
+        # The packages that failed to build, and are taken as wheels from then on.
+        self.unbuildable: set[str] = set()
+
+    def learn_from(self, refusal: Refused) -> bool:
+        """Whether it is the first failed build of a package."""
+        is_new = refusal.read.reason == "build" and refusal.read.name not in ("", *self.unbuildable)
+        self.unbuildable.update([refusal.read.name] * is_new)
+        return is_new
 
     def is_python_2(self, python: str | None) -> bool:
         return (python or self.python) in self.pythons_2

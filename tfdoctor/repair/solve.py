@@ -79,7 +79,7 @@ def solve(request: Request, listings: Listings) -> Solved:
     tools, stubs = listings.tools, request.stubs
     stubbed, real = (stubs.versions, stubs.real) if stubs else ({}, {})
     preferences = [f"{name}=={stubbed.get(name) or as_version(version)}" for name, version in request.preferred.items()]
-    wheels_only = {*WHEELS_ONLY, *request.wheels_only}
+    wheels_only = {*WHEELS_ONLY, *request.wheels_only, *tools.unbuildable}
     with tempfile.TemporaryDirectory(dir=tools.scratch) as scratch:
         folder = Path(scratch)
         origins = Origins(listings, request.markers, wheels_only, folder)

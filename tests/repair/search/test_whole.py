@@ -63,6 +63,15 @@ def test_the_search_goes_on_after_a_release_that_cannot_be_installed(patient):
     assert (patient.fix("from models import Bert")["exit_status"], patient.version("models")) == (0, "4.1")
 
 
+def test_a_dependency_that_does_not_build_is_next_taken_as_a_wheel(patient):
+    patient.index.add("backport", "3.1")
+    patient.index.as_source_only(patient.index.add("backport", "3.4"), setup="raise SystemExit('only for Python 2')")
+    patient.index.add("models", "4.2", "Bert = 1", requires=["backport"])
+    patient.index.add("models", "5.0")
+    patient.install("models")
+    assert (patient.fix("from models import Bert")["exit_status"], patient.version("backport")) == (0, "3.1")
+
+
 @pytest.mark.parametrize("installed", ["1.2", "1.3"])
 def test_a_name_that_is_in_the_source_and_does_not_import_gets_what_it_lacks(patient, installed):
     guarded = "try:\n    from .pictures import *\nexcept ImportError:\n    pass"

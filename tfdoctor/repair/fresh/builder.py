@@ -122,7 +122,7 @@ class Builder(Target[Choice]):
             try:
                 self._tools.uv_pip("install", "--no-deps", *choice.solution.flags, *pins, python=python)
             except Refused as refusal:
-                if not self._package_sets.learn_from(refusal):
+                if not self._tools.learn_from(refusal):
                     raise
                 self.fixer.tell("A package could not be built from its source, so its wheels are looked for")
                 claim.clear()

@@ -62,7 +62,6 @@ class PackageSet(Struct, frozen=True):
 class PackageSets:
     def __init__(self, project: Project, tools: Tools, pythons: Pythons) -> None:
         self._project, self._tools, self._pythons = project, tools, pythons
-        self.wheels_only = set(COMPILED)
         self._cores: dict[tuple[str, str], list[str] | None] = {}
         self._revived: dict[tuple[date, str], dict[str, str]] = {}
         self._has_looked = False
@@ -243,7 +242,7 @@ class PackageSets:
                 constraints=limits,
                 needs=self._project.wants(python),
                 markers=self._project.markers(python),
-                wheels_only=self.wheels_only,
+                wheels_only=COMPILED,
             )
             try:
                 solved = solve(request, self._listings(python, flags))
@@ -254,20 +253,13 @@ class PackageSets:
                 omitted.add(need.name)
                 stub.append(f"{need.name} @ {write_stub(self._tools.scratch, need.name, need.named_version)}")
             except Refused as refusal:
-                if not self.learn_from(refusal):
+                if not self._tools.learn_from(refusal):
                     raise
             else:
                 omitted.update(_overwritten(solved.versions, wanted))
                 return Solved(
                     {each: one for each, one in solved.versions.items() if each not in omitted}, solved.unread
                 )
-
-    def learn_from(self, refusal: Refused) -> bool:
-        """A package that failed to build is taken as a wheel from now on. False if there is no new such package."""
-        if refusal.read.reason != "build" or not (name := refusal.read.name) or name in self.wheels_only:
-            return False
-        self.wheels_only.add(name)
-        return True
 
 
 def _limits(option: Option, wants: Needs) -> Iterator[str]:

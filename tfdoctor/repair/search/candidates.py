@@ -13,6 +13,7 @@ from tfdoctor.repair.moved import Moved
 from tfdoctor.repair.plan import Plan, make_plan
 from tfdoctor.repair.search.lessons import Lessons
 from tfdoctor.repair.search.seeking import Seeker
+from tfdoctor.snapshot.names import leading_name
 from tfdoctor.snapshot.snapshot import Snapshot
 
 Fate = Literal["kept", "rolled back", "not possible", "needs --unsafe"]
@@ -79,8 +80,11 @@ class Candidates:
     def has_more(self, finding: Finding) -> bool:
         return any(fix.safety == "safe" or self._allowed is Allowed.UNSAFE for fix in self._untried(finding))
 
-    def could_not_install(self, plan: Plan) -> None:
-        """A release that was sought is then sought again, in another series."""
+    def could_not_install(self, plan: Plan, refusal: Refused) -> None:
+        """A dependency that does not build is next taken as a wheel. Otherwise another series is sought."""
+        named = {*map(leading_name, plan.change.require), *plan.change.renew}
+        if refusal.read.name not in named and self._tools.learn_from(refusal):
+            return
         for move in plan.moves:
             if move.new and move.new == self._seeker.found.get(move.name):
                 self._lessons.could_not_install(move.name, move.new)
@@ -90,7 +94,8 @@ class Candidates:
 
     def _key(self, finding: Finding, fix: Fix) -> object:
         sought = fix.change and fix.change.seek
-        return finding.id, repr(fix.change), sought and len(self._lessons.uninstallable.get(sought.distribution, ()))
+        failed = sought and len(self._lessons.uninstallable.get(sought.distribution, ()))
+        return finding.id, repr(fix.change), failed, len(self._tools.unbuildable)
 
     def _waiting_plan(self, snapshot: Snapshot, finding: Finding) -> Plan | None:
         if finding.id not in self._waiting:

@@ -83,7 +83,7 @@ class Remedies(Strategy[Remedy]):
     def learn_refusal(self, trail: Trail[Remedy], proposal: Remedy, refusal: Refused) -> None:
         self.is_undone_by_command |= isinstance(refusal, UndoneByCommand)
         if not proposal.attempt.moved:
-            self._candidates(trail).could_not_install(proposal.plan)
+            self._candidates(trail).could_not_install(proposal.plan, refusal)
 
     def keeps(self, trail: Trail[Remedy]) -> bool:
         if has_helped := is_better(trail.best, trail.now):
