@@ -108,6 +108,13 @@ def test_only_a_failure_that_a_full_training_would_have_too_counts(run, after, i
     assert failure_of((job.short or job).stage).own_frame.line == 4
 
 
+@pytest.mark.parametrize(
+    ("after", "passed"), [("import keras; keras.layers.merge", False), ("import downloaded", True)]
+)
+def test_after_a_refusal_only_a_librarys_interface_counts(run, after, passed):
+    assert run(f"try: socket.socket()\nexcept OSError: pass\n{after}").passed == passed
+
+
 ANSWERS_FIRST = """
 import sys, importlib.machinery
 class Tracker:

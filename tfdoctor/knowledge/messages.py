@@ -50,7 +50,7 @@ class Row(Struct, frozen=True, forbid_unknown_fields=True):
     # Code that was written for Python 2 often fails so on Python 3.
     python_2: bool = False
     # The setting or the release by which `fix` may get round it.
-    cure: Literal["", "no windows", "soft placement", "one thread", "lenient numpy"] = ""
+    cure: Literal["", "no windows", "soft placement", "one thread", "lenient numpy", "lenient matplotlib"] = ""
     # The shapes in the message may tell more than the row's own advice does.
     compare: Literal["", "input", "labels", "reshape", "batch"] = ""
 

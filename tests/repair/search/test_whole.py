@@ -63,6 +63,16 @@ def test_the_search_goes_on_after_a_release_that_cannot_be_installed(patient):
     assert (patient.fix("from models import Bert")["exit_status"], patient.version("models")) == (0, "4.1")
 
 
+def test_a_float_for_the_size_of_a_grid_gets_the_last_matplotlib_that_takes_it(patient):
+    refuses = "def subplot(rows): raise ValueError(f'Number of rows must be a positive integer, not {rows}')"
+    for version, code in {"3.4.3": "subplot = int", "3.5.0": refuses, "3.9.0": refuses}.items():
+        patient.index.add("matplotlib", version, code)
+    patient.install("matplotlib")
+    document = patient.fix("import matplotlib; matplotlib.subplot(4 / 2)")
+    assert [one["finding"].partition(":")[0] for one in document["attempts"]] == ["code-command-failed"]
+    assert (document["exit_status"], patient.version("matplotlib")) == (0, "3.4.3")
+
+
 def test_a_dependency_that_does_not_build_is_next_taken_as_a_wheel(patient):
     patient.index.add("backport", "3.1")
     patient.index.as_source_only(patient.index.add("backport", "3.4"), setup="raise SystemExit('only for Python 2')")

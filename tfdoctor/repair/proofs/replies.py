@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tfdoctor.knowledge.messages import Topic, meaning_of
+from tfdoctor.knowledge.messages import meaning_of
 from tfdoctor.logs.failure import OWN, Failure
 from tfdoctor.logs.log import read_text
 from tfdoctor.logs.stages import failure_of
@@ -14,7 +14,7 @@ from tfdoctor.project.code.routes import Route
 from tfdoctor.repair.proofs.caught import as_traceback, caught_error
 from tfdoctor.repair.proofs.made_up import PICTURE_NAME
 from tfdoctor.repair.proofs.undefined import is_never_defined
-from tfdoctor.rules.shared.blame import blame, cure_of, is_plain
+from tfdoctor.rules.shared.blame import blame, cure_of, is_of_a_release, is_plain
 from tfdoctor.snapshot.job import Job, Reply
 
 _IN_JSON = re.compile(r'(?i)"(?:error|detail|message)": ?("(?:[^"\\]|\\["\\n])*")')
@@ -66,11 +66,11 @@ def _failures(route: Route, reply: Reply, output: str) -> Iterator[tuple[Failure
 
 
 def _comes_of_any_input(failure: Failure) -> bool:
-    own, missing, known = failure.own_frame, failure.missing, meaning_of(failure.exception, failure.message)
+    own, missing = failure.own_frame, failure.missing
     if own and _NO_FOLDER.search(failure.message):
         # Git keeps no empty folder, so the one for uploads is often missing.
         return bool(_WRITES.search(own.source))
     if missing and not is_plain(missing) and (own is None or blame(failure).points_to_packages):
         return True
-    is_known = cure_of(failure) == "one thread" or (known is not None and known.topic is Topic.RELEASE)
+    is_known = cure_of(failure) == "one thread" or is_of_a_release(failure)
     return is_known or failure.exception in ("ImportError", "ModuleNotFoundError") or is_never_defined(failure)

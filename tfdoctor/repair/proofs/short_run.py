@@ -18,7 +18,7 @@ from tfdoctor.repair.proofs.leftovers import Leftovers, is_among
 from tfdoctor.repair.proofs.script_lines import sets_attribute
 from tfdoctor.repair.proofs.undefined import is_never_defined
 from tfdoctor.repair.proofs.write_watch import Kind
-from tfdoctor.rules.shared.blame import OF_SYNTAX, blame, cure_of
+from tfdoctor.rules.shared.blame import OF_SYNTAX, blame, cure_of, is_of_a_release
 from tfdoctor.snapshot.code import FRAMEWORKS
 from tfdoctor.snapshot.job import Job
 
@@ -82,8 +82,10 @@ class ShortRun:
     def shows_a_fault(self, job: Job) -> bool:
         """For a run that has trained: whether it failed in a way that a full training would have led to as well."""
         failure = failure_of(job.stage) if job.stage.broke else None
-        if failure is None or failure.own_frame is None or self._was_held_back:
+        if failure is None or failure.own_frame is None:
             return False
+        if self._was_held_back:
+            return _no_refusal_can_cause(failure)
         is_mistyped = failure.raiser == OWN and failure.exception in OF_SYNTAX
         if is_mistyped or cure_of(failure) == "soft placement" or _OF_SCIKIT_LEARN.search(failure.message):
             return True
@@ -107,10 +109,20 @@ class ShortRun:
         return any(re.search(rf"""['"]{re.escape(word)}['"]""", failure.headline) for word in words)
 
 
+def _no_refusal_can_cause(failure: Failure) -> bool:
+    """A refused download or write may leave a file or a module missing. It does not change a library's interface."""
+    if failure.exception not in _NEVER_OF_THE_TRAINING or failure.importing or _is_loading(failure):
+        return False
+    return (bool(failure.missing) or is_of_a_release(failure)) and blame(failure).points_to_packages
+
+
+def _is_loading(failure: Failure) -> bool:
+    return failure.own_frame is not None and bool(_LOADS.search(failure.own_frame.source))
+
+
 def _has_nothing_to_do_with_the_weights(failure: Failure) -> bool:
     """A value of the wrong type, or one that TensorFlow or Keras refuses outside the training that was shortened."""
     is_shortened = any(frame.file == "<frozen tfdoctor>" for frame in failure.frames)
-    is_loading = failure.own_frame is not None and _LOADS.search(failure.own_frame.source)
-    if is_shortened or is_loading or _OF_A_POOR_MODEL.search(failure.headline):
+    if is_shortened or _is_loading(failure) or _OF_A_POOR_MODEL.search(failure.headline):
         return False
     return failure.exception == "TypeError" or not set(failure.packages).isdisjoint(FRAMEWORKS)

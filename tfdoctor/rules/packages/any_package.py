@@ -127,6 +127,10 @@ class _Fixes(Parties):
             summary = "Let Matplotlib draw into files while there is no display, whatever backend the code names"
             yield Fix("safe", summary, change=Change(hook=Hook(variables={NO_WINDOWS: "1"})))
             return
+        if cure_of(self.failure) == "lenient matplotlib":
+            summary = "Install Matplotlib 3.4, the last that takes a float for the size of a grid"
+            yield install(self.snapshot, summary, "matplotlib>=3.4,<3.5")
+            return
         yield from self._as_the_model_was_saved()
         yield from self._channels_first()
         yield from self._soft_placement()

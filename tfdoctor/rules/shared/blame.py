@@ -156,6 +156,11 @@ def cure_of(failure: Failure) -> str:
     return known.row.cure if (known := _meaning(failure)) else ""
 
 
+def is_of_a_release(failure: Failure) -> bool:
+    """Its message is known to mean that the code meets a library of another age."""
+    return bool((known := _meaning(failure)) and known.topic is Topic.RELEASE)
+
+
 def file_of(failure: Failure) -> str:
     """The path that the message names, where it is about the program's files."""
     return known.path if (known := _meaning(failure)) and known.topic is Topic.FILES else ""

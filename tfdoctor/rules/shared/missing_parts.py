@@ -10,7 +10,7 @@ from tfdoctor.finding import Change, Fix
 from tfdoctor.logs.failure import OWN, PYTHON
 from tfdoctor.rules.rule import Values
 from tfdoctor.rules.shared import remedies
-from tfdoctor.rules.shared.blame import Fault, libraries_in
+from tfdoctor.rules.shared.blame import Fault, is_of_a_release, libraries_in
 from tfdoctor.rules.shared.case import Case
 from tfdoctor.snapshot.code import FRAMEWORKS
 from tfdoctor.snapshot.names import satisfies
@@ -204,6 +204,9 @@ def interface_out_of_step(case: Case) -> Values | None:
     if set(libraries) <= set(FRAMEWORKS):
         verdict = f"The code, Keras and TensorFlow are from releases that do not fit together: {case.failure.headline}"
         return {"verdict": verdict, "subject": "keras"}
+    if len(libraries) == 1 and is_of_a_release(case.failure):
+        # The table of messages knows the cause, and it is no second library.
+        return None
     # Of TensorFlow and a library beside it, the library is the one to move.
     mover = next((name for name in libraries if name not in FRAMEWORKS), libraries[0])
     other = next((case.label(name) for name in libraries if name != mover), "a library that it uses")
