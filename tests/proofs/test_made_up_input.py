@@ -132,6 +132,13 @@ def test_a_route_gets_a_picture_and_can_neither_keep_a_file_nor_reach_a_server(s
 
 @is_confined
 @pytest.mark.real
+def test_an_error_that_a_route_only_prints_counts(serve):
+    job = serve(FLASK.format("try: PIL.Image.ANTIALIAS\n    except Exception as e: print('Error:', e)\n    return ''"))
+    assert (job.passed, failure_of(job.stage).missing.name) == (False, "ANTIALIAS")
+
+
+@is_confined
+@pytest.mark.real
 def test_fastapi_fails_by_a_name_that_only_its_route_uses(serve):
     job = serve(FASTAPI)
     assert failure_of(job.stage).headline == "NameError: name 'model' is not defined"

@@ -33,6 +33,10 @@ def with_replies(served: Job, asked: Job, routes: Sequence[Route]) -> Job:
             reply = replace(reply, error=failure.headline)
         # Such a route is another server's, or has a prefix that was not seen.
         replies += [reply] * (reply.status not in (404, 405))
+    # A route may print the error that it has caught, and answer as if all were well.
+    printed = failure_of(asked.stage) if replies and asked.seen == "caught" else None
+    if printed and _comes_of_any_input(printed):
+        return _failed(asked, replies[-1])
     return replace(served, replies=tuple(replies))
 
 
