@@ -1,7 +1,6 @@
 """Add what the user's command showed to a diagnosis. What it was seen to do overrules what its code seemed to need."""
 
 import os
-import re
 
 from msgspec.structs import replace
 
@@ -182,8 +181,8 @@ def _where_the_file_is(stage: Stage) -> str:
     if not (failure and (path := file_of(failure))):
         return ""
     # A notebook runs in its own folder.
-    notebook = re.fullmatch(r"(.*), cell \d+", failure.own_frame.file) if failure.own_frame else None
-    here = (working_folder() / notebook[1]).parent if notebook else working_folder()
+    place = failure.own_frame.place if failure.own_frame else None
+    here = (working_folder() / place.file).parent if place and place.cell else working_folder()
     return whereabouts(path, project_root(working_folder()), here)
 
 

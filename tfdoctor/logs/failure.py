@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tfdoctor.finding import Place
+
 # In place of a package's name: the user's own code, and Python's standard library.
 OWN = "<own>"
 PYTHON = "<python>"
@@ -25,6 +27,12 @@ class Frame(Struct, frozen=True):
     source: str = ""
     # The name that it is imported by, such as `cv2` or `google.protobuf`; or OWN, or PYTHON.
     package: str = OWN
+
+    @property
+    def place(self) -> Place:
+        """A notebook's frame has its cell in the name of its file."""
+        cell = re.fullmatch(r"(.*), cell (\d+)", self.file)
+        return Place(cell[1], cell=int(cell[2]), cell_line=self.line) if cell else Place(self.file, self.line)
 
 
 class Missing(Struct, frozen=True):

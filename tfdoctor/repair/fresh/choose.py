@@ -76,8 +76,8 @@ class Chooser:
         def rank(python: str) -> tuple[int, bool, bool, bool, bool, int]:
             age = (day - wheels_from(python)).days
             is_missing = python not in self._pythons.installed
-            # Few tools still support 3.6, and a Python in its first half year lacks many wheels.
             objections, is_unnamed = self._project.objections_to(python), python not in self._project.named_pythons
+            # Few tools still support 3.6, and a Python in its first half year lacks many wheels.
             return len(objections), is_missing, is_unnamed, python == "3.6", age < 180, abs(age)
 
         return sorted(filter(self._pythons.sources, option.pythons), key=rank)

@@ -49,8 +49,9 @@ class Project:
         self.pythons += filter(None, map(_python_of_wheel, files))
         here = working_folder()
         printed = list(tensorflows_printed([here / name for name in code.named if is_notebook(name)], here))
-        self.mentions = printed or list(tensorflows_named(descriptions(code), here))
-        self.named_pythons = pythons_named(descriptions(code), here)
+        described = descriptions(code)
+        self.mentions = printed or list(tensorflows_named(described, here))
+        self.named_pythons = pythons_named(described, here)
         self._wants: dict[str, Needs] = {}
         self._supplied: dict[str, Need] = {}
         self.is_python_2 = False

@@ -7,6 +7,7 @@ import shutil
 import struct
 import zlib
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -68,6 +69,7 @@ def _multipart(texts: list[str], files: list[str]) -> bytes:
     return b"\r\n".join([*framed, f"--{_BOUNDARY}--\r\n".encode()])
 
 
+@cache
 def _picture() -> bytes:
     """A PNG of one smooth run of colours."""
     rows = (bytes([0, *(value for x in range(_SIDE) for value in (x, y, 128))]) for y in range(_SIDE))

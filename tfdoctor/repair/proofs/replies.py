@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tfdoctor.knowledge.messages import meaning_of
 from tfdoctor.logs.failure import OWN, Failure
-from tfdoctor.logs.log import read_text
+from tfdoctor.logs.log import Log, read_text
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.project.code.routes import Route
 from tfdoctor.repair.proofs.caught import as_traceback, caught_error
@@ -25,8 +25,9 @@ _WRITES = re.compile(r"""\.save\(|['"]wb\+?['"]""")
 def with_replies(served: Job, asked: Job, routes: Sequence[Route]) -> Job:
     """What the run that `served` comes to, after a second one that was `asked` for these routes."""
     by_name, replies = {str(route): route for route in routes}, []
+    log = read_text(asked.stage.stderr)
     for reply in asked.replies:
-        for failure, traceback in _failures(by_name[reply.route], reply, asked.stage.stderr):
+        for failure, traceback in _failures(by_name[reply.route], reply, log):
             if _comes_of_any_input(failure):
                 stage = replace(asked.stage, outcome="failed", stderr=f"{asked.stage.stderr}\n{traceback}")
                 return _failed(replace(asked, stage=stage), reply)
@@ -56,9 +57,8 @@ def _failed(asked: Job, reply: Reply) -> Job:
     return replace(asked, seen="ended", replies=(reply,), finished=1, survived=())
 
 
-def _failures(route: Route, reply: Reply, output: str) -> Iterator[tuple[Failure, str]]:
+def _failures(route: Route, reply: Reply, log: Log) -> Iterator[tuple[Failure, str]]:
     """Those that the server logged for this route, and one that it caught and gave as its answer."""
-    log = read_text(output)
     for failure in log.failures if reply.status >= 400 else ():
         if any(frame.package == OWN and frame.function == route.function for frame in failure.frames):
             yield failure, log.text[failure.start : failure.end]

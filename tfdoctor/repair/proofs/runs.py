@@ -89,12 +89,9 @@ class Runs:
         if not isinstance(self._originals, Watched):
             return None, False
         self._tell("Running the command with its training cut short, to try the code after it")
-        files = self._next_files("-cut-short")
-        short = ShortRun(files.work, self._originals.leftovers)
-        confining = partial(self._originals.confining, short=short)
-        job = self._run(words, interpreter, timeout, files, confining, is_short=True)
-        self._take_back(files)
-        files.discard(short.temporary_paths)
+        with self._confined(self._originals, "-cut-short") as (files, short):
+            confining = partial(self._originals.confining, short=short)
+            job = self._run(words, interpreter, timeout, files, confining, is_short=True)
         if not short.has_trained:
             self._tell("That run shows nothing. Its training could not be cut short, or it needs the network first")
             return None, False
@@ -105,24 +102,32 @@ class Runs:
 
     def _with_made_up_input(self, served: Job, words: Sequence[str], interpreter: Interpreter, timeout: float) -> Job:
         """A server's first page seldom uses its model."""
+        if not isinstance(self._originals, Watched):
+            return served
         is_a_page = served.ran_its_page and has_inputs(scripts_in(words))
         routes = routes_to_a_model(Path(self._project), served.scripts) if served.answer else []
-        if not (isinstance(self._originals, Watched) and (routes or is_a_page)):
+        if not (routes or is_a_page):
             return served
         what = ", ".join(map(str, routes)) or "its page"
         self._tell(f"Starting the server again with no network, to give made-up input to {what}")
-        files = self._next_files("-made-up-input")
-        if is_a_page:
-            offer_to_a_page(files.work)
-        short = ShortRun(files.work, self._originals.leftovers)
-        confining = partial(self._originals.confining, short=short, may_listen=True)
-        asked = self._run(words, interpreter, timeout, files, confining, routes)
-        self._take_back(files)
-        files.discard(short.temporary_paths)
+        with self._confined(self._originals, "-made-up-input") as (files, short):
+            if is_a_page:
+                offer_to_a_page(files.work)
+            confining = partial(self._originals.confining, short=short, may_listen=True)
+            asked = self._run(words, interpreter, timeout, files, confining, routes)
         job = with_filled_page(served, asked) if is_a_page else with_replies(served, asked, routes)
         if not job.replies:
             self._tell("That run shows nothing. The server did not answer there, or it needs the network first")
         return job
+
+    @contextlib.contextmanager
+    def _confined(self, watched: Watched, ending: str) -> Iterator[tuple[RunFiles, ShortRun]]:
+        """For a run of which nothing stays in the project, even if it ends well."""
+        files = self._next_files(ending)
+        short = ShortRun(files.work, watched.leftovers)
+        yield files, short
+        self._take_back(files)
+        files.discard(short.temporary_paths)
 
     def _has_failed_before(self, short: Job) -> bool:
         if not short.stage.broke:

@@ -89,7 +89,6 @@ class ShortRun:
         is_mistyped = failure.raiser == OWN and failure.exception in OF_SYNTAX
         if is_mistyped or cure_of(failure) == "soft placement" or _OF_SCIKIT_LEARN.search(failure.message):
             return True
-        file = re.sub(r", cell \d+$", "", failure.own_frame.file)
         if failure.raiser == OWN and failure.exception == "NameError":
             return is_never_defined(failure)
         found = blame(failure)
@@ -101,7 +100,7 @@ class ShortRun:
             # A round of the loop that was left out may have set an attribute of the program's own object.
             read = re.search(rf"self\.{re.escape(missing.name)}\b(?! ?=[^=])", failure.own_frame.source)
             is_own = missing.kind == "attribute" and read is not None
-            return not (found.is_final or (is_own and sets_attribute(file, missing.name)))
+            return not (found.is_final or (is_own and sets_attribute(failure.own_frame.place.file, missing.name)))
         if _has_nothing_to_do_with_the_weights(failure):
             return True
         # The error is about a word that the line spells out, such as a key or an option. A file may be a later epoch's.

@@ -44,7 +44,7 @@ def first_undefined(file: str) -> tuple[str, Place] | None:
 def is_never_defined(failure: Failure) -> bool:
     """Whether it is about a name that no other way through the program could have set."""
     own, unset = failure.own_frame, re.match(r"(?:global )?name '(\w+)' is not defined", failure.message)
-    return bool(own and unset and failure.raiser == OWN and never_binds(re.sub(r", cell \d+$", "", own.file), unset[1]))
+    return bool(own and unset and failure.raiser == OWN and never_binds(own.place.file, unset[1]))
 
 
 def _read_by(statement: ast.stmt) -> Iterator[ast.Name]:

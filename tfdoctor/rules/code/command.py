@@ -1,9 +1,6 @@
 """The user's own command, when it is the proof of a fix."""
 
-import re
-
 from tfdoctor.finding import Finding, Place
-from tfdoctor.logs.failure import Frame
 from tfdoctor.logs.stages import failure_of
 from tfdoctor.rules.rule import Rule
 from tfdoctor.snapshot.job import Reply
@@ -28,15 +25,10 @@ def failed(stage: Stage) -> Finding:
     return COMMAND_FAILED.finding(
         "error",
         f"The command fails with {without_secrets(failure.headline)}",
-        evidence=tuple(without_secrets(f"{_place(frame)}: {frame.source}".rstrip(": ")) for frame in frames),
-        places=(_place(own),) if own and own.line and not own.file.startswith("<") else (),
+        evidence=tuple(without_secrets(f"{frame.place}: {frame.source}".rstrip(": ")) for frame in frames),
+        places=(own.place,) if own and own.line and not own.file.startswith("<") else (),
         explains=(stage.name,),
     )
-
-
-def _place(frame: Frame) -> Place:
-    cell = re.fullmatch(r"(.*), cell (\d+)", frame.file)
-    return Place(cell[1], cell=int(cell[2]), cell_line=frame.line) if cell else Place(frame.file, frame.line)
 
 
 def failed_when_short(stage: Stage) -> Finding:
